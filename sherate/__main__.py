@@ -1,0 +1,5 @@
+"""`python -m sherate`."""
+
+from sherate.cli.main import main
+
+main()

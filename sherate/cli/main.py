@@ -1,0 +1,44 @@
+"""The `sherate` command. Each subcommand imports its workflow only when it runs, so that help is instant."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from sherate.core.errors import InputError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = typer.Typer(
+    help="Verify, measure and improve estimators of sigma(u) in the stochastic heat equation.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _group() -> None:
+    pass
+
+
+for _name in ("verify", "rate", "normalizer", "simulate", "reproduce", "estimate", "run"):
+    if find_spec(f"sherate.cli.{_name}"):
+        app.command(_name)(import_module(f"sherate.cli.{_name}").command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError, MemoryError) as error:
+        from sherate.core.evidence import printable
+
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            os._exit(INTERRUPTED)  # scratch files are gone by now; do not wait for the threads
+        raise

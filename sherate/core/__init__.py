@@ -1,0 +1,1 @@
+"""What every layer shares: errors, progress, threads, atomic writes and the shape of evidence."""

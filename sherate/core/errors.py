@@ -1,0 +1,49 @@
+"""Errors that a user can mend, and the checks that raise them."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Bad input. The message is one line: the cause, then the remedy."""
+
+
+class BlowUpError(InputError):
+    """The simulated field stopped being finite."""
+
+
+def require_finite(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
+        raise InputError(f"{name} is {value!r}; give a finite number.")
+    return float(value)
+
+
+def require_positive(name: str, value: object) -> float:
+    number = require_finite(name, value)
+    if number <= 0:
+        raise InputError(f"{name} is {value!r}; give a number above 0.")
+    return number
+
+
+def require_count(name: str, value: object, *, least: int = 1, most: int = 10**15) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} is {value!r}; give a whole number from {least} to {most:,}.")
+    return int(value)
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    nearest = get_close_matches(str(value)[:100].lower(), list(choices), n=1)
+    guess = f"did you mean {nearest[0]!r}? " if nearest else ""
+    raise InputError(f"Unknown {name} {value!r}; {guess}{'C' if guess else 'c'}hoose from {', '.join(choices)}.")
+
+
+def require_memory(what: str, size: float, remedy: str) -> None:
+    """Refuse, before any work, a job of `size` bytes that this machine cannot hold."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if size > 0.8 * free:
+        raise InputError(f"{what} needs {size / 1e9:.3g} GB of memory and {free / 1e9:.3g} GB is free; {remedy}.")

@@ -1,0 +1,111 @@
+"""Verdicts, tables and charts as plain data. Any layer makes them; `sherate.report` draws them.
+
+Every string here is plain text, shown as it is, except `Section.text` and `Page.summary`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+
+class Verdict(StrEnum):
+    CONSISTENT = "consistent"
+    CONTRADICTED = "contradicted"
+    INCONCLUSIVE = "inconclusive"
+    NOT_APPLICABLE = "not-applicable"
+
+
+@dataclass(frozen=True)
+class Link:
+    """A table cell that leads to the section with this title."""
+
+    text: str
+    section: str
+
+
+Cell = str | int | float | Verdict | Link | None
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+
+
+@dataclass(frozen=True)
+class Series:
+    """A curve with an optional band. An empty label keeps it out of the legend."""
+
+    label: str
+    x: ArrayLike
+    y: ArrayLike
+    lower: ArrayLike | None = None
+    upper: ArrayLike | None = None
+    style: Literal["curve", "measured", "truth", "reference", "scatter"] = "curve"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Values on a rectangle, `values[row, column]` with row 0 at the bottom."""
+
+    label: str
+    values: ArrayLike
+    extent: tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    x_label: str
+    y_label: str
+    series: Sequence[Series] = ()
+    log_x: bool = False
+    log_y: bool = False
+    y_range: tuple[float, float] | None = None
+    picture: Picture | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One figure. `name` is its file's stem; a panel of None leaves its place in the grid empty."""
+
+    name: str
+    caption: str
+    panels: Sequence[Panel | None]
+    columns: int = 1
+
+
+@dataclass(frozen=True)
+class Section:
+    """`text` is Markdown with $TeX$. Pass any user's words in it through `literal`."""
+
+    title: str
+    text: str = ""
+    tables: Sequence[Table] = ()
+    charts: Sequence[Chart] = ()
+
+
+@dataclass(frozen=True)
+class Page:
+    """A report. `summary`, Markdown like `Section.text`, and `overview` fill its first screen."""
+
+    title: str
+    summary: str
+    sections: Sequence[Section]
+    overview: Table | None = None
+    command: str = ""
+    seed: int | None = None
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which could steer a terminal or break a line."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def literal(text: str) -> str:
+    """Escape `text` so that Markdown shows it as it is."""
+    return "".join(f"\\{char}" if char in "\\`*_[]<>|$&~#!@:" else char for char in printable(text))

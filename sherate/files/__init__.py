@@ -1,0 +1,1 @@
+"""Reading and writing fields, studies and results."""

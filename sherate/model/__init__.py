@@ -1,0 +1,1 @@
+"""The equation: formulas, noise, the operator L, grids and fields."""

@@ -1,0 +1,1 @@
+"""Finite differences, vector maths, random streams, quadrature and regression."""

@@ -1,0 +1,1 @@
+"""One function a claim. Every module here is part of the ledger."""

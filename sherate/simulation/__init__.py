@@ -1,0 +1,1 @@
+"""The Euler-Maruyama scheme (12), in any dimension."""

@@ -1,0 +1,1 @@
+"""Heat kernel, fundamental solution, normalizers, exact moments and the theorems' exponents."""
