@@ -3,6 +3,7 @@
 Every string here is plain text, shown as it is, except `Section.text` and `Page.summary`.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -109,3 +110,11 @@ def printable(text: str) -> str:
 def literal(text: str) -> str:
     """Escape `text` so that Markdown shows it as it is."""
     return "".join(f"\\{char}" if char in "\\`*_[]<>|$&~#!@:" else char for char in printable(text))
+
+
+def cell_text(cell: Cell) -> str:
+    if cell is None:
+        return ""
+    if isinstance(cell, float):
+        return f"{cell:.4g}" if math.isfinite(cell) else "n/a"
+    return printable(cell.text if isinstance(cell, Link) else str(cell))
