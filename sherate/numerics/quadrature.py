@@ -1,0 +1,125 @@
+"""Quadrature rules for integrands with many scales, powers at the ends, and waves.
+
+A rule is its nodes and two rows of weights, a fine one and a coarse one on separate nodes. So one vectorised
+evaluation gives an integral and its error, and the rules of several pieces join into one.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.polynomial.laguerre import laggauss
+from numpy.polynomial.legendre import leggauss
+
+from sherate.core.arrays import Array
+
+# Phase past which a wave's tail is taken along a vertical line. It exceeds every Laguerre node, so that the line
+# stays within 45 degrees of the real axis, where Gaussians decay.
+TAIL_PHASE = 40.0
+
+_PANEL_PHASE = 7.0
+_ROUNDING = 16 * np.finfo(float).eps
+# Edges of panels in log x, past an integrand's last scale: only powers are left there, so the panels may grow.
+_BEYOND = np.array([0.0, 0.7, 1.6, 3.0, 5.0, 8.0, 13.0, 20.0, 28.0, 38.0])
+
+
+@dataclass(frozen=True)
+class Integral:
+    """A value and an estimate of its absolute error."""
+
+    value: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Rule:
+    nodes: Array
+    weights: Array
+
+    def times(self, factor: Array | float) -> "Rule":
+        return Rule(self.nodes, self.weights * factor)
+
+    def integrate(self, values: Array) -> tuple[Array, Array]:
+        """Return the real part of the integral of `values[..., node]`, and its error, rounding included."""
+        sums = (values @ self.weights.T).real
+        return sums[..., 0], abs(sums[..., 0] - sums[..., 1]) + _ROUNDING * (abs(values) @ abs(self.weights[0]))
+
+
+def join(rules: Sequence[Rule]) -> Rule:
+    return Rule(np.concatenate([rule.nodes for rule in rules]), np.concatenate([rule.weights for rule in rules], 1))
+
+
+@cache
+def _pair(family: Callable[[int], tuple[Array, Array]], fine: int, coarse: int) -> Rule:
+    (fine_nodes, fine_weights), (coarse_nodes, coarse_weights) = family(fine), family(coarse)
+    weights = np.zeros((2, fine + coarse))
+    weights[0, :fine], weights[1, fine:] = fine_weights, coarse_weights
+    return Rule(np.concatenate([fine_nodes, coarse_nodes]), weights)
+
+
+def panels(edges: Array) -> Rule:
+    """Gauss-Legendre rules between consecutive `edges`."""
+    unit = _pair(leggauss, 15, 12)
+    half = (edges[1:, None] - edges[:-1, None]) / 2
+    return Rule((edges[:-1, None] + half * (1 + unit.nodes)).ravel(), (unit.weights[:, None] * half).reshape(2, -1))
+
+
+def _log_panels(log_edges: Array) -> Rule:
+    rule = panels(log_edges)
+    nodes = np.exp(rule.nodes)
+    return Rule(nodes, rule.weights * nodes)
+
+
+def between(low: float, high: float, *, frequency: float = 0.0, ratio: float = 2.0) -> Rule:
+    """Integrate over [low, high] a function that is smooth in log x, but for waves up to `frequency`.
+
+    No panel's ends are in a higher `ratio`: 2 resolves exp(-c x^2) for every c, and 4 resolves exp(-c x).
+    """
+    turn = min(max(_PANEL_PHASE / frequency, low), high) if frequency else high
+    span = math.log(turn / low)
+    count = math.ceil(span / math.log(ratio))
+    # Scaling afterwards keeps the logarithms, and so their rounding, small at the end where waves are fastest.
+    logarithmic = _log_panels(np.arange(-count, 1) * (span / max(count, 1)))
+    logarithmic = Rule(logarithmic.nodes * turn, logarithmic.weights * turn)
+    if turn == high:
+        return logarithmic
+    count = math.ceil((high - turn) * frequency / _PANEL_PHASE)
+    return join([logarithmic, panels(turn + np.arange(count + 1) * ((high - turn) / count))])
+
+
+@cache
+def _beyond(direction: int) -> Rule:
+    return _log_panels(np.sort(direction * _BEYOND))
+
+
+def _to_limit(scale: float, direction: int, power: float) -> Rule:
+    unit, last = _beyond(direction), math.exp(direction * _BEYOND[-1])
+    rule = join([unit, Rule(np.array([last]), np.full((2, 1), last / abs(power + 1)))])
+    return Rule(rule.nodes * scale, rule.weights * scale)
+
+
+def from_zero(high: float, *, power: float) -> Rule:
+    """Integrate over [0, high] a function with no scale below `high`, which behaves as x^power at 0."""
+    return _to_limit(high, -1, power)
+
+
+def to_infinity(low: float, *, power: float) -> Rule:
+    """Integrate over [low, inf) a function with no scale above `low`, which decays as x^power."""
+    return _to_limit(low, 1, power)
+
+
+def wave_tail(low: float, frequency: float) -> Rule:
+    """Integrate f(x) exp(i frequency x) over [low, inf) from f alone, by steepest descent.
+
+    f must be analytic within 45 degrees of the real axis and slow beside the wave, and |frequency| low >= TAIL_PHASE.
+    """
+    unit = _pair(laggauss, 12, 10)
+    return Rule(low + 1j * unit.nodes / frequency, unit.weights * (1j * np.exp(1j * frequency * low) / frequency))
+
+
+def power_series(coefficients: Array, x: Array) -> Array:
+    """Sum `coefficients[j, ...] x^j`. On short arrays a matrix product is several times quicker than Horner's loop."""
+    total: Array = (np.vander(x, len(coefficients), increasing=True) @ coefficients).T
+    return total

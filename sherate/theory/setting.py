@@ -1,0 +1,97 @@
+"""The window and the model for which the exact formulas hold: L = d_t - a Laplacian on R^d, sigma = 1, u0 = 0."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+from sherate.core.errors import InputError, require_choice, require_count, require_finite
+
+_SECOND_DIFFERENCE = {"forward": {0: 1, 1: -2, 2: 1}, "centred": {-1: 1, 0: -2, 1: 1}}
+_LIMITS = {"h": (2.0**-128, 2.0**10), "eps": (2.0**-256, 2.0**20), "t0": (0.0, 1e9), "diffusivity": (1e-9, 1e9)}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The window |y - x0| < eps, t0 < s < t0 + eps, the steps h and h^2 of L^h, and the noise (white if no `beta`)."""
+
+    h: float
+    eps: float
+    beta: float | None = None
+    dim: int = 1
+    t0: float = 0.25
+    stencil: str = "forward"
+    diffusivity: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _LIMITS.items():
+            value = require_finite(name, getattr(self, name))
+            if not low <= value <= high:
+                raise InputError(f"{name} is {value:g}; give a number from {low:.3g} to {high:.3g}.")
+            object.__setattr__(self, name, value)
+        # 0.1**2 exceeds 0.01 by a rounding, which must not refuse h = 0.1, eps = 0.01.
+        if self.eps < self.h**2 * (1 - 1e-15):
+            raise InputError(f"eps = {self.eps:g} is shorter than the time step h^2 = {self.h**2:g}; give eps >= h^2.")
+        require_choice("stencil", self.stencil, _SECOND_DIFFERENCE)
+        require_count("dim", self.dim, most=3)
+        if self.beta is None and self.dim > 1:
+            raise InputError("White noise has no function-valued solution in dim >= 2; give a beta between 0 and 1.")
+        if self.beta is not None and not 0 < require_finite("beta", self.beta) < 1:
+            raise InputError(f"beta is {self.beta!r}; give a number between 0 and 1, or none for white noise.")
+
+    @property
+    def decay(self) -> float:
+        """The beta of the scaling laws: white noise on the line scales as beta = 1."""
+        return 1.0 if self.beta is None else float(self.beta)
+
+    @property
+    def duration(self) -> float:
+        """The window's length in time steps."""
+        return max(self.eps / self.h**2, 1.0)
+
+    @property
+    def spectral_constant(self) -> float:
+        """The c for which the noise has the radial spectrum c k^(beta - 1) dk."""
+        if self.beta is None:
+            return 1 / math.pi
+        half_beta, half_dim = self.beta / 2, self.dim / 2
+        return 2 * 0.25**half_beta * math.gamma(half_dim - half_beta) / (math.gamma(half_dim) * math.gamma(half_beta))
+
+    @property
+    def simple_sq(self) -> float:
+        """The limit of m^2 as h -> 0, the variance of the noise in the window: 2 eps^2 for white noise, as in (16)."""
+        shape = self.spectral_constant * unit_ball_volume(self.dim) ** 2 * ball_spectrum_moment(self.decay, self.dim)
+        return shape * math.pow(self.eps, 2 * self.dim + 1) / math.pow(self.eps, self.decay)
+
+
+def unit_ball_volume(dim: int) -> float:
+    """(4) at eps = 1."""
+    return math.pow(math.pi, dim / 2) / math.gamma(dim / 2 + 1)
+
+
+def ball_spectrum_moment(beta: float, dim: int) -> float:
+    """The integral of k^(beta - 1) f(k)^2 over k > 0, where f is the unit ball's Fourier transform over its volume."""
+    middle, upper = (dim + 1) / 2, dim / 2 + 1
+    above = math.gamma(beta / 2) * math.gamma(middle - beta / 2) * math.gamma(upper) * math.gamma(dim + 1)
+    return above / (2 * math.gamma(middle) * math.gamma(upper - beta / 2) * math.gamma(dim + 1 - beta / 2))
+
+
+@cache
+def stencil_shells(stencil: str, dim: int) -> dict[int, tuple[int, int]]:
+    """Map a squared distance in cells to the summed weights there of h^2 Laplacian^h, and of its autocorrelation.
+
+    Averaged over directions, the stencil's symbol and its squared modulus depend on nothing else.
+    """
+    taps = [
+        (tuple(offset * (axis == other) for other in range(dim)), weight)
+        for axis in range(dim)
+        for offset, weight in _SECOND_DIFFERENCE[stencil].items()
+    ]
+    single: Counter[int] = Counter()
+    double: Counter[int] = Counter()
+    for point, weight in taps:
+        single[sum(x * x for x in point)] += weight
+    for (point, weight), (other, other_weight) in product(taps, repeat=2):
+        double[sum((x - y) ** 2 for x, y in zip(point, other, strict=True))] += weight * other_weight
+    return {distance_sq: (single[distance_sq], double[distance_sq]) for distance_sq in sorted({*single, *double})}
