@@ -5,13 +5,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sherate.core.errors import InputError as InputError
+    from sherate.simulation.ensemble import stream as stream
+    from sherate.workflows.simulations import simulate as simulate
 
 # Loaded on first use, so that importing the package costs no NumPy, Numba or Matplotlib.
 _HOMES = {
     "InputError": "core.errors",
+    "simulate": "workflows.simulations",
+    "stream": "simulation.ensemble",
 }
 
-__all__ = ["InputError"]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:

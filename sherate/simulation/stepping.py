@@ -1,0 +1,76 @@
+"""Drive solutions with one stream of noise, and hand out their frames in blocks."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sherate.core.arrays import Array
+from sherate.core.parallel import stop_if_abandoned
+from sherate.model.field import frames_a_block
+from sherate.numerics.streams import normals
+from sherate.simulation.scheme import Scheme, Solution
+
+_UPDATES_A_CALL = 2**22  # a few milliseconds: Python's share is small, and Ctrl-C is still prompt
+_WHITE_BATCH = 2**15
+
+
+class Noise:
+    """The noise of one path on the grid of `scheme`. It is the same however the steps are divided between calls."""
+
+    def __init__(self, scheme: Scheme, state: Array) -> None:
+        self._scheme, self._state = scheme, state
+        self._batches = self._make_batches()
+        self._rows = np.empty((0, 0))
+
+    def _make_batches(self) -> Iterator[Array]:
+        layout, beta, grid = self._scheme.layout, self._scheme.equation.beta, self._scheme.grid
+        if beta is None:
+            steps = max(1, _WHITE_BATCH // layout.span)
+            while True:
+                yield normals(self._state, steps * layout.span).reshape(steps, -1).astype(layout.kind)
+        from sherate.simulation.coloured import riesz_frames  # SciPy is slow to load
+
+        rows = None
+        for frames in riesz_frames(self._state, layout.sites, beta, grid.dim, periodic=grid.boundary == "periodic"):
+            rows = np.zeros((len(frames), 2, layout.span), layout.kind) if rows is None else rows
+            layout.free_sites(rows)[...] = frames
+            yield rows.reshape(-1, layout.span)
+
+    def take(self, steps: int, copies: int) -> tuple[int, list[Array]]:
+        """Return a number of steps, at most `steps`, and their noise for each of `copies` solutions."""
+        if self._scheme.draws_its_noise:
+            steps = min(steps, max(1, _UPDATES_A_CALL // self._scheme.layout.span))
+            return steps, [self._state, *(self._state.copy() for _ in range(copies - 1))]
+        if not len(self._rows):
+            self._rows = next(self._batches)
+        taken, self._rows = self._rows[:steps], self._rows[steps:]
+        return len(taken), [taken] * copies
+
+
+def advance(
+    solutions: Sequence[Solution], noise: Noise, dt: float, steps: int, outs: Sequence[Array] = (), every: int = 1
+) -> None:
+    """Take `steps` steps on shared noise. If `outs` are given, fill them with every `every`-th padded frame."""
+    done = 0
+    while done < steps:
+        stop_if_abandoned()
+        count, noises = noise.take(steps - done, len(solutions))
+        for member, (solution, own) in enumerate(zip(solutions, noises, strict=True)):
+            out = outs[member][done // every :] if outs else None
+            solution.advance(dt, count, own, out, every, every - done % every)
+        done += count
+
+
+def blocks(
+    solutions: Sequence[Solution], noise: Noise, dt: float, frames: int, every: int = 1
+) -> Iterator[list[Array]]:
+    """Yield `frames` frames, `every` steps apart and starting with the present one, as a block for each solution."""
+    layout = solutions[0].layout
+    rows = min(frames_a_block(layout.padded), max(1, 16 * _UPDATES_A_CALL // (every * layout.span)), frames)
+    stores = [np.empty((rows, *layout.padded), layout.kind) for _ in solutions]
+    for store, solution in zip(stores, solutions, strict=True):
+        store[0][layout.visible] = solution.frame
+    for start in range(0, frames, rows):
+        count, known = min(rows, frames - start), int(start == 0)
+        advance(solutions, noise, dt, (count - known) * every, [store[known:] for store in stores], every)
+        yield [store[:count][layout.visible] for store in stores]
