@@ -1,0 +1,170 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sherate import InputError
+from sherate.testing import assert_rate
+
+H = 2.0 ** -np.arange(3, 10)
+
+
+def noisy(error, replicates, spread=0.3, seed=0):
+    return error[:, np.newaxis] * np.exp(spread * np.random.default_rng(seed).normal(size=(len(error), replicates)))
+
+
+def trapezoid_error(h):
+    x = np.linspace(0, 1, round(1 / h) + 1)
+    return abs(np.trapezoid(np.exp(x), x) - (np.e - 1))
+
+
+@pytest.mark.parametrize(
+    ("errors", "at_least"),
+    [
+        (np.array([trapezoid_error(h) for h in H]), 2),
+        (H**1.9992, 2),
+        (H**3, 2),
+        (H**2 * (1 + 5 * H), 2),
+        (H**2 * (1 - 2 * H**0.5 / 3), 2),
+        (np.minimum(H**2, 1e-3), 2),
+        (H**2 + 2e-9, 2),
+        (np.exp(-0.1 / H), 8),
+        (H**2.2 * 1.3 ** (np.arange(len(H)) % 2), 1.7),
+        (H ** (2 / 9), 2 / 9),
+    ],
+)
+def test_exact_errors_that_reach_the_rate_pass(errors, at_least):
+    assert assert_rate(H, errors, at_least=at_least).error == pytest.approx(errors)
+
+
+@pytest.mark.parametrize(
+    ("errors", "at_least", "message"),
+    [
+        (H**1.95, 2, "^Too slow: .* is 1.95, more than the tolerance of 0.02 below the claimed 2"),
+        (H ** (1 / 9), 2 / 9, "^Too slow"),
+        (H**1.5 * (1 - H), 2, "^Too slow"),
+        (H**-2, 2, "^Not converging"),
+        (H**0, 2, "^Not converging"),
+        (H**6 + 1e-13, 2, "^Error floor: .* near 1e-13"),
+        (H**2 + 1e-5, 2, "^Error floor"),
+        (np.array([1e-6, 1e-9, 1e-12, 2e-16, 1e-16, 4e-16, 2e-16]), 2, "^Error floor"),
+        (H**2 + 5e-5 * H**0.5, 1, "before the asymptotic range.* falling"),
+        (H**2 * -np.log(H), 2, "before the asymptotic range.* rising"),
+        (H**1.7 * np.exp(-0.01 * np.log(H) ** 2), 2, "before the asymptotic range.* rising"),
+        (np.cumprod(2.0 ** -np.array([0, 0, 0, 0, 0, 1, 1.5])), 2, "before the asymptotic range.* rising"),
+        (H**1.2 * 2.0 ** (np.arange(len(H)) % 2), 2, "below the claimed"),
+    ],
+)
+def test_exact_errors_that_fall_short_say_how(errors, at_least, message):
+    with pytest.raises(AssertionError, match=message):
+        assert_rate(H, errors, at_least=at_least)
+
+
+@pytest.mark.parametrize(
+    ("errors", "at_least", "message"),
+    [
+        (noisy(H ** (1 / 9), 200), 2 / 9, "^Too slow: .* significantly below"),
+        (noisy(H**0.45, 2000), 0.5, "^Too slow"),
+        (noisy(H ** (2 / 9), 5), 2 / 9, "^Inconclusive: .* below 0.1481"),
+        (noisy(H**2 + 2e-5, 200), 1, "^Error floor"),
+        (noisy(H**0.1 + 3000 * H**2.5, 200), 0.5, "^Error floor"),
+        (noisy(H**0.5 * (1 - H**0.1), 20000), 0.5, "before the asymptotic range"),
+    ],
+)
+def test_replicates_that_fall_short_say_how(errors, at_least, message):
+    with pytest.raises(AssertionError, match=message):
+        assert_rate(H, errors, at_least=at_least)
+
+
+@pytest.mark.parametrize("replicates", [200, 200_000])
+@pytest.mark.parametrize("error", [H, H * (1 - 3 * H), H * (1 + 9 * H), np.minimum(H, 0.04), H**2])
+def test_more_replicates_do_not_fail_a_true_rate_for_its_coarse_levels(error, replicates):
+    assert assert_rate(H, noisy(error, replicates), at_least=1).degrees_of_freedom == replicates - 1
+
+
+def test_the_replicates_asked_for_are_enough_and_not_wasteful():
+    def passes(replicates, seed):
+        try:
+            return bool(assert_rate(H, noisy(H ** (2 / 9), replicates, 0.5, seed), at_least=2 / 9))
+        except AssertionError:
+            return False
+
+    with pytest.raises(AssertionError) as failure:
+        assert_rate(H, noisy(H ** (2 / 9), 30, 0.5), at_least=2 / 9)
+    advice = int(re.search(r"About (\d+) replicates would, instead of 30", str(failure.value))[1])
+    # At the 95% chance aimed for, fewer than 32 passes in 40 has a probability of 1e-4.
+    assert sum(passes(advice, seed) for seed in range(40)) >= 32
+    assert sum(passes(advice // 4, seed) for seed in range(40)) < 32
+
+
+def test_the_margin_sets_what_must_be_ruled_out():
+    errors = noisy(H**0.5, 100)
+    lower = assert_rate(H, errors, at_least=0.5).interval[0]
+    assert_rate(H, errors, at_least=0.5, margin=0.501 - lower)
+    with pytest.raises(AssertionError, match=r"^Inconclusive"):
+        assert_rate(H, errors, at_least=0.5, margin=0.499 - lower)
+
+
+def test_noise_shared_by_the_levels_costs_nothing():
+    errors = np.outer(H**0.5, np.exp(2 * np.random.default_rng(0).normal(size=5)))
+    assert assert_rate(H, errors, at_least=0.5).interval == pytest.approx((0.5, 0.5))
+
+
+@pytest.mark.parametrize("p", [1, 2, 4])
+def test_the_error_is_the_lp_norm_and_its_spread_the_jackknifes(p):
+    errors = noisy(H, 40)
+    fit = assert_rate(H, 1e200 * errors, at_least=0.5, p=p)
+    assert fit.error == pytest.approx(1e200 * np.mean(errors**p, axis=1) ** (1 / p))
+    left_out = np.log([np.mean(np.delete(errors, k, axis=1) ** p, axis=1) for k in range(40)]) / p
+    assert fit.log_error_se == pytest.approx(np.sqrt(39) * left_out.std(axis=0))
+
+
+@given(st.permutations(range(5)))
+def test_steps_come_in_any_order_and_ratio(order):
+    h = np.array([0.3, 0.11, 0.1, 0.02, 0.003])
+    errors = noisy(h**0.5, 300)
+    shuffled = assert_rate(h[order].tolist(), errors[order].tolist(), at_least=0.5)
+    assert shuffled.interval == assert_rate(h, errors, at_least=0.5).interval
+
+
+def test_a_failure_prints_the_table():
+    with pytest.raises(AssertionError) as failure:
+        assert_rate([0.1, 0.4, 0.2], [0.3, 1.2, 0.6], at_least=2)
+    assert [line.split() for line in str(failure.value).splitlines()[2:]] == [
+        ["h", "error", "local", "slope"],
+        ["0.4", "1.2"],
+        ["0.2", "0.6", "1"],
+        ["0.1", "0.3", "1"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"errors": [1, 0, 3]}, r"level 1 \(h = 0.2\) is 0"),
+        ({"errors": [1, 2, -3]}, "level 2 .* absolute"),
+        ({"errors": [[1, 1], [2, np.nan], [3, 3]]}, "level 1 .* nan in replicate 1"),
+        ({"errors": [[1, 1], [2, 2], [np.inf, 3]]}, "level 2 .* inf in replicate 0"),
+        ({"errors": [[1, 0], [2, 2], [3, 3]]}, "level 0 .* one replicate"),
+        ({"errors": [[1, 2, 3]] * 2}, "transpose"),
+        ({"errors": [[1], [2], [3]]}, "2 or more replicates"),
+        ({"errors": [[1, 2], [2], [3]]}, "rectangular"),
+        ({"h": [0.1, 0.2], "errors": [1, 2]}, "only level 0 .* and level 1"),
+        ({"at_least": -1}, "at_least"),
+        ({"p": 0}, "p is 0"),
+        ({"alpha": 5}, "alpha"),
+        ({"margin": -0.1}, "margin"),
+    ],
+)
+def test_bad_input_names_its_cause(change, message):
+    with pytest.raises(InputError, match=message):
+        assert_rate(**{"h": [0.1, 0.2, 0.3], "errors": [1, 2, 3], "at_least": 1} | change)
+
+
+def test_the_import_is_light():
+    code = "import sys, sherate.testing; print(*{'numba', 'matplotlib'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
