@@ -30,7 +30,7 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
         raise InputError(f"The values are of type {kind.name}; give real numbers.")
     if math.prod(shape) > MAX_VALUES:
         raise InputError(f"The shape {shape} is past the limit of {MAX_VALUES:.0e} values; keep a part of the field.")
-    roles = _roles(recording.dimensions, shape, options.axes)
+    roles = _roles(recording.dimensions, shape, None if recording.arranged else options.axes)
     time, space = roles.index("time"), [axis for axis, role in enumerate(roles) if role == "space"]
     if math.prod(shape[axis] for axis in space) > MAX_CELLS:
         raise InputError(f"A frame of the shape {shape} is past the limit of {MAX_CELLS:,} sites; check --axes.")
@@ -49,7 +49,7 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
     if not recording.settings:  # a simulation has no codes
         codes = np.union1d(codes, usual_codes(sample))
     time_unit = _unit(dimensions[time], options.dt, "frames")
-    space_unit = _unit(dimensions[space[0]], options.dx, "cells")
+    space_unit = ", ".join(filter(None, dict.fromkeys(_unit(dimensions[axis], options.dx, "cells") for axis in space)))
     field = Field(
         lambda path: (without(codes, block) for block in frames.blocks(path)),
         frames.paths,
@@ -161,12 +161,12 @@ def _describe(field: Field, roles: Sequence[Role | None], dimensions: Sequence[D
     ]
     steps = " and ".join(f"{(axis[-1] - axis[0]) / (axis.size - 1):.6g}" for axis in field.axes)
     sites = " x ".join(f"{size:,}" for size in field.frame_shape)
+    paths = f"{field.paths:,} paths of " if field.paths > 1 else ""
+    dt = "1 frame" if field.time_unit == "frames" else f"{field.dt:.6g} {field.time_unit}".strip()
+    dx = "1 cell" if field.space_unit == "cells" else f"{steps} {field.space_unit}".strip()
     notes = [
-        f"The stored axes are {', '.join(named)}: "
-        + (f"{field.paths:,} paths of " if field.paths > 1 else "")
-        + f"{field.frames:,} frames at {sites} sites.",
-        f"The steps are {f'dt = {field.dt:.6g} {field.time_unit}'.strip()} and {f'dx = {steps} {field.space_unit}'.strip()}"
-        + (f"; u is in {field.value_unit}." if field.value_unit else "."),
+        f"The stored axes are {', '.join(named)}: {paths}{field.frames:,} frames at {sites} sites.",
+        f"The steps are dt = {dt} and dx = {dx}" + (f"; u is in {field.value_unit}." if field.value_unit else "."),
     ]
     if field.time_unit == "frames":
         notes.append("No times are given, so results are per frame; --dt sets the step.")

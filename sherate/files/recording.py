@@ -51,7 +51,8 @@ class Dimension:
 class Recording:
     """`values` has a `shape` and a `dtype`, and gives an array for a tuple of slices, from any thread.
 
-    `steps` holds "dt" or "dx" where the file states a step without labelling the axis.
+    `steps` holds "dt" or "dx" where the file states a step without labelling the axis. `arranged` says that the
+    reader has already applied the option `axes`.
     """
 
     values: Any
@@ -60,6 +61,7 @@ class Recording:
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
     steps: Mapping[str, float] = field(default_factory=dict)
+    arranged: bool = False
 
 
 def name_and_unit(heading: str) -> tuple[str, str]:
