@@ -33,7 +33,7 @@ class Scheme:
             terms.append((self._with_profiles(core), tuple(taps)))
         formula = equation.sigma.expression
         self.sigma_factor, sigma = (1.0, number(1)) if formula is None else split_factor(formula)
-        self.draws_its_noise = equation.beta is None and formula is not None
+        self.draws_its_noise = (equation.beta is None and formula is not None) or not self.sigma_factor
         noise = "none" if not self.sigma_factor else "drawn" if self.draws_its_noise else "given"
         self.kernel = compile_steps(Form(kind, grid.dim, tuple(terms), tuple(self.profiles), sigma, noise))  # type: ignore[arg-type]
 

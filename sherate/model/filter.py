@@ -1,0 +1,115 @@
+"""A linear filter of a field, at an anchor site and frame. An estimator is a filter squared, over its variance."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from sherate.core.arrays import Array
+from sherate.model.operator import Operator
+
+
+@dataclass(frozen=True)
+class Differenced:
+    """S^h of (3), with h = `cells` sites."""
+
+    operator: Operator
+    cells: int
+    stencil: str
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How many sites it reads before and after its own."""
+        offsets = [i for _, difference in self.operator.terms(self.stencil) for tap in difference.taps for i in tap]
+        return -self.cells * min(offsets), self.cells * max(offsets)
+
+    def apply(self, values: Array, axes: tuple[Array, ...], t: Array | float, *, adjoint: bool = False) -> Array:
+        """On a torus; elsewhere the result is right only at `reach` from the edges."""
+        return self.operator.apply(
+            values, axes, t, cells=self.cells, stencil=self.stencil, periodic=True, adjoint=adjoint
+        )
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """`steps` noiseless steps of the scheme (12), from time t on."""
+
+    operator: Operator
+    dt: float
+    steps: int = 1
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        return self.steps, self.steps
+
+    def apply(self, values: Array, axes: tuple[Array, ...], t: Array | float, *, adjoint: bool = False) -> Array:
+        for step in range(self.steps)[:: -1 if adjoint else 1]:
+            change = self.operator.apply(values, axes, t + step * self.dt, periodic=True, adjoint=adjoint)
+            values = values + self.dt * change
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The sum over frames `start` <= j < `stop` and over sites of `weights` times u, or times `through` applied to u.
+
+    `weights` has an odd size in each direction and is centred on the anchor, whose frame is j = 0. A fractional
+    `start` or `stop` gives the frame that it cuts a fractional weight.
+    """
+
+    weights: Array
+    start: float = 0
+    stop: float = 1
+    through: Differenced | Stepped | None = None
+
+    @property
+    def jumps(self) -> dict[int, float]:
+        """The frames at which the weight in time changes, and by how much."""
+        jumps: dict[int, float] = defaultdict(float)
+        for edge, sign in ((self.start, 1), (self.stop, -1)):
+            frame = math.floor(edge)
+            jumps[frame] += sign * (1 - (edge - frame))
+            jumps[frame + 1] += sign * (edge - frame)
+        return {frame: jump for frame, jump in jumps.items() if jump}
+
+    def share(self, frames: Array | int) -> Array:
+        """The weight in time of each frame."""
+        return np.asarray(np.clip(np.minimum(self.stop, frames + 1) - np.maximum(self.start, frames), 0, None))
+
+    def on_torus(self, shape: tuple[int, ...]) -> Array:
+        """`weights` on a torus of this shape, anchored at site 0."""
+        spread = np.zeros(shape)
+        places = [(np.arange(size) - size // 2) % sites for size, sites in zip(self.weights.shape, shape, strict=True)]
+        np.add.at(spread, np.ix_(*places), self.weights)
+        return spread
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """A sum of stages."""
+
+    stages: tuple[Stage, ...]
+
+    @classmethod
+    def point(cls, dim: int) -> "Filter":
+        """u at the anchor itself."""
+        return cls((Stage(np.ones((1,) * dim)),))
+
+    def __add__(self, other: "Filter") -> "Filter":
+        return Filter(self.stages + other.stages)
+
+    def __mul__(self, factor: float) -> "Filter":
+        return Filter(tuple(Stage(factor * s.weights, s.start, s.stop, s.through) for s in self.stages))
+
+    @property
+    def frames(self) -> range:
+        """The frames that it reads."""
+        return range(math.floor(min(s.start for s in self.stages)), math.ceil(max(s.stop for s in self.stages)))
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How many sites it reads before and after the anchor, in any direction."""
+        reaches = [np.add(max(s.weights.shape) // 2, s.through.reach if s.through else (0, 0)) for s in self.stages]
+        before, after = np.max(reaches, axis=0)
+        return int(before), int(after)
