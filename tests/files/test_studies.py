@@ -105,7 +105,5 @@ def test_past_a_limit_the_refusal_is_prompt(tmp_path, text, message):
 @given(st.integers(0, len(STUDY)), st.integers(0, 8), st.text("[]{}=,.:\"'\n\\ 019aeux/*-_\x00", max_size=6))
 def test_an_edited_study_is_read_or_refused(place, removed, inserted):
     with suppress(InputError):
-        assert all(
-            isinstance(point["sigma"], str)
-            for point in parse_study(STUDY[:place] + inserted + STUDY[place + removed :]).grid
-        )
+        study = parse_study(STUDY[:place] + inserted + STUDY[place + removed :])
+        assert all(isinstance(point["sigma"], str) for point in study.grid)
