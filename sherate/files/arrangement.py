@@ -2,19 +2,20 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
 from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_positive
+from sherate.core.errors import InputError, require_count, require_positive
 from sherate.core.parallel import stop_if_abandoned
 from sherate.files.missing import as_stored, usual_codes, without
 from sherate.files.recording import Dimension, Options, Recording, Role, role_of
 from sherate.files.spacing import Spacing, even_positions, even_times
 from sherate.model.field import Field, frames_a_block
-from sherate.model.grid import AXIS_NAMES, MAX_CELLS
+from sherate.model.grid import AXIS_NAMES, MAX_CELLS, Grid
 
 MAX_VALUES = 10**12
 _BLOCKS_A_SLAB = 16  # read at once where time is not the slowest axis, since each read then crosses the whole file
@@ -46,8 +47,10 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
 
     sample = frames.sample()
     codes = as_stored(options.missing)
-    if not recording.settings:  # a simulation has no codes
+    if recording.settings is None:  # in our own files NaN alone is missing
         codes = np.union1d(codes, usual_codes(sample))
+    if sample.size >= math.prod(shape) and np.isnan(without(codes, sample)).all():
+        raise InputError("Every value is missing; check that this is the right file, and the right --variable.")
     time_unit = _unit(dimensions[time], options.dt, "frames")
     space_unit = ", ".join(filter(None, dict.fromkeys(_unit(dimensions[axis], options.dx, "cells") for axis in space)))
     field = Field(
@@ -61,7 +64,6 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
         time_unit=time_unit,
         space_unit=space_unit,
         value_unit=recording.unit,
-        settings=recording.settings,
     )
     notes = [*recording.notes, *_describe(field, roles, dimensions)]
     if options.axes is None and recording.dimensions[time].role is None and len(shape) == 2 and time == 0:
@@ -69,7 +71,27 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
     notes += [note for spacing in spacings.values() for note in spacing.notes]
     if found := sorted({f"{code:g}" for code in np.unique(sample[np.isin(sample, codes)])}):
         notes.append(f"Read as missing: {', '.join(found)}.")
-    return dataclasses.replace(field, notes=tuple(notes))
+    unchanged = options == Options(variable=options.variable) and _describes(recording.settings or {}, field)
+    settings = {**(recording.settings or {}), "paths": field.paths} if unchanged else {}
+    return dataclasses.replace(field, settings=settings, notes=tuple(notes))
+
+
+def _describes(settings: Mapping[str, Any], field: Field) -> bool:
+    """Whether these are the settings of the simulation of this very field. A cropped file keeps those of the whole."""
+    if not settings.keys() >= {"sigma", "u0", "diffusivity", "drift", "beta", "dim", "frames", "dtype", "rng"}:
+        return False
+    try:
+        grid = Grid(settings["nx"], settings["length"], settings["dim"], settings["boundary"])
+        x = grid.x[:: require_count("stride", settings["stride"])]
+        steps, t_end = field.dt / require_positive("dt", settings["dt"]), require_positive("t_end", settings["t_end"])
+    except (KeyError, InputError):
+        return False
+    return (
+        (field.frame_shape, field.frames, field.t_start) == ((x.size,) * grid.dim, settings["frames"], 0)
+        and all(np.allclose(axis, x, rtol=1e-9, atol=0) for axis in field.axes)
+        and math.isclose(field.dt * (field.frames - 1), t_end)
+        and math.isclose(steps, np.rint(steps))
+    )
 
 
 def _roles(dimensions: Sequence[Dimension], shape: tuple[int, ...], axes: Sequence[str] | None) -> list[Role | None]:

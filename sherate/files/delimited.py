@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from sherate.files.tables import Sheet, from_sheet
 MAX_BYTES = 2**30
 MAX_COLUMNS = 20_000
 MAX_PREAMBLE = 200  # lines above the data
-_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the first that fits
 _SAMPLED_LETTERS = 600  # of a line
 _FORMATS = "give a table of numbers in UTF-8 text, or a .npy, .npz, NetCDF or TIFF file"
 
@@ -27,8 +28,9 @@ def read_delimited(path: Path, options: Options) -> Recording:
     lines = _lines(path)
     filled = [number for number, line in enumerate(lines) if line and not line.isspace()]
     head = [lines[number] for number in filled[: MAX_PREAMBLE + 50]]
-    delimiter = max(_DELIMITERS, key=lambda delimiter: _tabularity(head[-50:], delimiter))
-    if not _tabularity(head[-50:], delimiter):
+    scores = {delimiter: _tabularity(head[-50:], delimiter) for delimiter in _DELIMITERS}
+    delimiter = next(delimiter for delimiter, score in scores.items() if score >= 0.8 * max(scores.values()))
+    if not scores[delimiter]:
         raise InputError(f"{str(path)!r} has no rows of numbers in its first {MAX_PREAMBLE} lines; {_FORMATS}.")
     if max(len(line.split(None if delimiter == " " else delimiter, MAX_COLUMNS)) for line in head) > MAX_COLUMNS:
         raise InputError(f"The table is past the limit of {MAX_COLUMNS:,} columns; save the field as .npy.")
@@ -38,6 +40,8 @@ def read_delimited(path: Path, options: Options) -> Recording:
 
     repeated = set(head[:start])  # where files were joined end to end
     body = [n for n in filled[start:] if lines[n] not in repeated and not _is_comment(lines[n])]
+    if not body:
+        raise InputError(f"{str(path)!r} has no rows of numbers under its header; {_FORMATS}.")
     spread = (
         _cells(lines[number][: 4 * _SAMPLED_LETTERS], delimiter)[:100] for number in body[:: 1 + len(body) // 300]
     )
@@ -88,22 +92,29 @@ def _first_data_row(rows: Sequence[list[str]], lines: Sequence[str]) -> tuple[in
     kinds = [[] if _is_comment(line) else list(map(kind_of, row[:60])) for row, line in zip(rows, lines, strict=True)]
     valued = [n for n, row in enumerate(kinds) if row.count("number") + row.count("date") > 1]
     later = valued[len(valued) // 3 :]
-    width = max((len(rows[n]) for n in later), default=0)
+    widths = sorted(len(rows[n]) for n in later) or [0]
+    width = widths[-1 - len(widths) // 10]  # a row may lack its last, empty cells; a rare long one is a mistake
     usual: dict[int, Kind] = {}
     for column in range(min(width, 60)):
         seen = Counter(kinds[n][column] for n in later if column < len(kinds[n]) and kinds[n][column] != "blank")
         if seen and (kind := seen.most_common(1)[0][0]) != "words":
             usual[column] = kind
     key = min(usual, default=0)
-    keyed = all(key < len(kinds[n]) and kinds[n][key] != "blank" for n in later)
+    keys = pd.to_numeric(
+        pd.Series([rows[n][key] for n in later if rows[n][key:]], dtype=str).str.replace(",", "."), "coerce"
+    ).dropna()
+    keyed = usual.get(key) == "date" or keys.is_monotonic_increasing or keys.is_monotonic_decreasing
     start = 0
     for number, row in enumerate(kinds):
         fits = {column: row[column] == usual[column] for column in usual if row[column:] and row[column] != "blank"}
-        is_data = len(row) > min(width, 60) / 2 and fits.get(key, not keyed) and 2 * sum(fits.values()) >= len(fits)
+        # A header of positions differs from data in its corner alone: a name, or nothing above a column of times.
+        corner = not fits.get(key, not keyed) and (keyed or not re.search(r"\d", "".join(rows[number][key : key + 1])))
+        is_data = len(row) > min(width, 60) / 2 and not corner and 2 * sum(fits.values()) >= len(fits)
+        is_data &= not (start == number and len(row) == width - 1 == widths[0] - 1)  # R leaves out the corner
         if not is_data:
             start = number + 1
         elif 2 * len(fits) > len(usual):
-            return start, max(width, len(rows[number]))
+            return start, width
     raise InputError(f"The first {MAX_PREAMBLE} lines hold no full row of numbers; {_FORMATS}.")
 
 
@@ -117,7 +128,7 @@ def _header(rows: Sequence[list[str]], width: int) -> list[str] | None:
         return len(set(full[number]) - {""}), sum(role_of(cell) is not None for cell in full[number][:9]), number
 
     best = max(range(len(full)), key=merit)
-    names = ([""] + full[best])[-width:] if len(full[best]) < width else full[best][:width]  # R leaves out the corner
+    names = ([""] + full[best])[-width:] if len(full[best]) < width else full[best][:width]
     units = full[best + 1] if full[best + 1 :] and len(full[best + 1]) >= width else [""] * width
     return [
         f"{name} ({unit.strip('()[]')})" if name and unit else name for name, unit in zip(names, units, strict=False)
@@ -141,6 +152,8 @@ def _parse(lines: Sequence[str], body: Sequence[int], delimiter: str, decimal: s
                     "correct it, and write NaN for a missing value."
                 )
 
+    if len(_cells(lines[body[0]], delimiter)) > width:  # pandas would cut this one short
+        refuse_ragged()
     require_memory("The table", 24 * width * len(body), "save the field as .npy")
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):

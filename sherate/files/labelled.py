@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     import xarray
 
 MAX_LABELS = 2**28
-_SECONDS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1, "millisecond": 1e-3, "microsecond": 1e-6}
-_SECONDS |= {"nanosecond": 1e-9, "d": 86400, "h": 3600, "hr": 3600, "min": 60, "sec": 1, "": 1}  # "s" loses its s
+_DURATIONS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_DURATIONS |= {"millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9}
+_SECONDS = _DURATIONS | {"d": 86400, "h": 3600, "hr": 3600, "min": 60, "sec": 1, "": 1}  # "s" loses its s
 
 
 def read_netcdf(path: Path, options: Options) -> Recording:
@@ -76,7 +77,7 @@ def _dimension(array: "xarray.DataArray", axis: Any) -> Dimension:
         return Dimension(str(axis), role_of(str(axis)))
     labels, unit = along[0].to_numpy(), str(along[0].attrs.get("units", ""))
     role = "time" if _is_time(along[0]) else role_of(str(along[0].name))
-    if " since " in unit and labels.dtype.kind in "fiu" and labels.size:
+    if labels.dtype.kind in "fiu" and labels.size and (" since " in unit or unit.removesuffix("s") in _DURATIONS):
         unit = unit.split()[0].lower()
         if seconds := _SECONDS.get(unit.removesuffix("s")):  # as dates are, so that a file and its DataArray agree
             labels, unit = (labels - labels.min()).astype(float) * seconds, "s"

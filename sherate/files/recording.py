@@ -58,7 +58,7 @@ class Recording:
     values: Any
     dimensions: Sequence[Dimension]
     unit: str = ""
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any] | None = None
     notes: Sequence[str] = ()
     steps: Mapping[str, float] = field(default_factory=dict)
     arranged: bool = False
@@ -98,10 +98,10 @@ def choose_variable(candidates: Sequence[str], variable: str | None, what: str) 
     raise InputError(f"More than one {what} could be the field: {listed(candidates)}; choose with --variable.")
 
 
-def stored_settings(version: object, text: object) -> dict[str, Any]:
-    """The settings in a file of `write_field`; none for any other file, which has no `version`."""
+def stored_settings(version: object, text: object) -> dict[str, Any] | None:
+    """The settings in a file of `write_field`; None for any other file, which has no `version`."""
     if version is None:
-        return {}
+        return None
     if str(version) != str(FORMAT):
         raise InputError(
             f"The file is in format {str(version)[:20]}, and this version reads {FORMAT}; upgrade sherate."

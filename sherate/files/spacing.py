@@ -35,7 +35,8 @@ def even_times(t: Array, dt: float | None) -> Spacing:
     t, reverse = _increasing(t)
     as_given = Spacing(float(t[0]), dt or 1.0, t.size, reverse)
     step, least, most, drift = _shape_of(t)
-    if least > 0 and most < 1.75 * least and drift <= step / 2:
+    rounded = _may_be_rounded(t, least, most, drift)
+    if (rounded and most < 1.75 * least) or (0 <= most - least <= 2 * _JITTER * step and drift <= step / 2 and least):
         return Spacing(float(t[0]), dt or step, t.size, reverse, notes=_jitter_note(least, most, step))
     if not least > 0:
         at = int(np.argmin(np.diff(t) > 0))
@@ -43,7 +44,7 @@ def even_times(t: Array, dt: float | None) -> Spacing:
             dt, "dt", f"The times do not increase from frame {at + 1} to {at + 2} ({t[at]:g}, {t[at + 1]:g})"
         )
         return as_given
-    if _may_be_rounded(t, least, most, drift) and (dt is None or abs(dt / least - 1) > 0.01):
+    if rounded and (dt is None or abs(dt / least - 1) > 0.01):
         _refuse_without(dt, "dt", f"The times go in steps of {least:g} and {most:g}, from rounding or from gaps")
         return as_given
     return _with_gaps(t, dt, reverse) or as_given
@@ -97,9 +98,8 @@ def even_positions(x: Array, dx: float | None, name: str) -> Spacing:
 def _even_step(x: Array) -> float | None:
     """The step, if only rounding parts the positions from an even grid."""
     step, least, most, drift = _shape_of(x)
-    return (
-        step if least > 0 and (drift <= 0.1 * step or drift <= most - least <= 0.3 * step < 0.02 * np.ptp(x)) else None
-    )
+    rounded = most < 1.75 * least and _may_be_rounded(x, least, most, drift)
+    return step if least > 0 and (drift <= 0.1 * step or rounded) else None
 
 
 def _increasing(labels: Array) -> tuple[Array, bool]:
@@ -120,11 +120,12 @@ def _shape_of(labels: Array) -> tuple[float, float, float, float]:
 
 
 def _may_be_rounded(labels: Array, least: float, most: float, drift: float) -> bool:
-    """Steps of one and two ticks that never stray from a line: too few decimals look just like regular gaps."""
-    if abs(most / least - 2) > 0.01 or drift > 1.01 * least:
+    """Two sizes of step, a tick apart, that never stray from a line. Of one and two ticks, they may also be gaps."""
+    tick = most - least
+    if not 0 < tick < 1.01 * least or drift > 1.01 * tick:
         return False
-    doubles = int(np.sum(np.diff(labels) > 1.5 * least))
-    return min(doubles, labels.size - 1 - doubles) >= 3
+    longer = int(np.sum(np.diff(labels) > least + tick / 2))
+    return min(longer, labels.size - 1 - longer) >= 3
 
 
 def _jitter_note(least: float, most: float, step: float) -> tuple[str, ...]:

@@ -89,12 +89,16 @@ def _says_more(sheet: Sheet, column: int) -> bool:
     return bool(role_of(sheet.name(column))) or not np.all(np.diff(values[np.isfinite(values)]) == 1)
 
 
+def _repeats(sheet: Sheet, column: int) -> bool:
+    return bool(sheet.frame[column].nunique() <= 0.6 * sheet.frame[column].count())
+
+
 def _is_long(sheet: Sheet, columns: list[int], time: int | None, options: Options) -> bool:
     if options.axes is not None:
         return "u" in options.axes
     if not 3 <= len(columns) <= _LONG_COLUMNS:
         return False
-    repeats = [column for column in columns if sheet.frame[column].nunique() <= 0.6 * sheet.frame[column].count()]
+    repeats = [column for column in columns if _repeats(sheet, column)]
     if time is not None:
         return time in repeats and len(repeats) > 1
     keys = columns[:2]
@@ -136,7 +140,7 @@ def _from_long(
         value = columns[options.axes.index("u")]
     else:
         keys = {c: role for c, role in roles.items() if c in columns and role != "time"}
-        keys = {c: role for c, role in keys.items() if sheet.title(c) != options.variable}
+        keys = {c: role for c, role in keys.items() if sheet.title(c) != options.variable and _repeats(sheet, c)}
         rest = [column for column in columns if column not in keys and column != time]
         keys[rest.pop(0) if time is None and rest else time or 0] = "time"
         if "space" not in keys.values() and len(rest) > 1:
