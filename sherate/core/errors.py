@@ -35,7 +35,7 @@ def require_count(name: str, value: object, *, least: int = 1, most: int = 10**1
 def require_choice(name: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
-    nearest = get_close_matches(str(value)[:100].lower(), list(choices), n=1)
+    nearest = get_close_matches(str(value)[:100].lower(), list(choices), n=1, cutoff=0.5)
     guess = f"did you mean {nearest[0]!r}? " if nearest else ""
     raise InputError(f"Unknown {name} {value!r}; {guess}{'C' if guess else 'c'}hoose from {', '.join(choices)}.")
 

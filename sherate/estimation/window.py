@@ -40,9 +40,7 @@ class Window:
             raise InputError(f"h = {h:g} is not a whole number of cells of {self.dx:g}; give h = {nearest:.10g}.")
         if h * h < self.dt / 2:
             least = math.ceil(math.sqrt(self.dt) / self.dx - _ROUNDING) * self.dx
-            raise InputError(
-                f"The time step h^2 = {h * h:g} is less than a frame, {self.dt:g}; give h >= {least:.10g}."
-            )
+            raise InputError(f"h^2 = {h * h:g} is less than the time between frames; give h >= {least:.10g}.")
 
     @property
     def cells(self) -> int:
@@ -62,7 +60,7 @@ class Window:
 
     def filter(self, operator: Operator, stencil: str) -> Filter:
         """The window sum X."""
-        weights, rate = self._weights(), 1 / (self.lag * self.dt)
+        weights, rate = self.weights(), 1 / (self.lag * self.dt)
         space = Differenced(operator, self.cells, require_choice("stencil", stencil, STENCILS))
         later, earlier = (
             Stage(rate * weights, self.lag, self.lag + self.duration),
@@ -75,10 +73,11 @@ class Window:
 
         The scheme takes `every` steps a frame.
         """
-        weights, carried = self._weights() / (self.lag * self.dt), Stepped(operator, self.dt / every, self.lag * every)
+        weights, carried = self.weights() / (self.lag * self.dt), Stepped(operator, self.dt / every, self.lag * every)
         return Filter((Stage(weights, self.lag, self.lag + self.duration), Stage(-weights, 0, self.duration, carried)))
 
-    def _weights(self) -> Array:
+    def weights(self) -> Array:
+        """The volume times the duration of each cell of the ball, in one frame."""
         radius = self.eps / self.dx
         reach = math.floor(radius + _ROUNDING) if self.edges == "printed" else math.ceil(radius - 0.5 - _ROUNDING)
         offsets = np.meshgrid(*[np.arange(-reach, reach + 1.0)] * self.dim, sparse=True)

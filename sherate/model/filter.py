@@ -102,6 +102,22 @@ class Filter:
     def __mul__(self, factor: float) -> "Filter":
         return Filter(tuple(Stage(factor * s.weights, s.start, s.stop, s.through) for s in self.stages))
 
+    def refined(self, stride: int, every: int = 1) -> "Filter":
+        """The same filter on a lattice with `stride` sites to each of its own, and `every` frames to each."""
+        stages = []
+        for stage in self.stages:
+            weights = np.zeros([(size - 1) * stride + 1 for size in stage.weights.shape])
+            weights[(slice(None, None, stride),) * weights.ndim] = stage.weights
+            through = stage.through
+            if isinstance(through, Differenced):
+                through = Differenced(through.operator, through.cells * stride, through.stencil)
+            if every == 1:
+                stages.append(Stage(weights, stage.start, stage.stop, through))
+            else:
+                frames = range(math.floor(stage.start), math.ceil(stage.stop))
+                stages += [Stage(stage.share(j) * weights, j * every, j * every + 1, through) for j in frames]
+        return Filter(tuple(stages))
+
     @property
     def frames(self) -> range:
         """The frames that it reads."""

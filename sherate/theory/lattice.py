@@ -4,9 +4,9 @@ The filter is a sum of the noise against a kernel, which obeys the adjoint schem
 coefficients each Fourier mode does so alone, and a run of n like frames costs log n. Otherwise the kernel is stepped.
 """
 
-import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise, product
 
 import numpy as np
@@ -38,24 +38,32 @@ class Lattice:
     stride: int = 1
 
 
-def filter_variance(filter: Filter, lattice: Lattice, *, t0: float, site: Array | None = None) -> Array:
-    """Return the variance of `filter` anchored at time `t0`, for a field that starts without noise at time 0.
+def filter_variance(
+    filter: Filter, lattice: Lattice, *, t0: float, site: Array | None = None, history: float | None = None
+) -> Array:
+    """Return the variance of `filter` anchored at time `t0`, from noise that began `history` earlier: by default at 0.
 
     `site[anchor, direction]` counts the sites that are seen, and matters only if the coefficients vary in space. The
-    result has one value an anchor, or no axis if `site` is None. With variable coefficients the noise is followed
-    back only until heat has crossed the filter twice, since a filter that estimates sigma forgets the rest.
+    result has one value an anchor, or no axis if `site` is None. With variable coefficients the default history ends
+    when heat has crossed the filter twice, since a filter that estimates sigma forgets the rest.
     """
-    sites = np.zeros((1, lattice.grid.dim), int) if site is None else np.asarray(site)
-    stages = [_on_every_site(stage, lattice.stride) for stage in filter.stages]
-    if lattice.operator.variables:
-        squares = _swept(Filter(tuple(stages)), lattice, t0, sites * lattice.stride)
+    grid, operator = lattice.grid, lattice.operator
+    sites = np.zeros((1, grid.dim), int) if site is None else np.asarray(site) * lattice.stride
+    filter = filter.refined(lattice.stride)
+    if operator.variables:
+        if history is None:
+            history = min((sum(filter.reach) * grid.dx) ** 2 / operator.extremes(grid.axes, t0).least, t0)
+        kernels = adjoint_kernels(filter, lattice, t0, sites, history)
+        squares = sum((noise_norm(kernel, grid, lattice.beta) for kernel in kernels), np.zeros(len(sites)))
     else:
-        squares = np.full(len(sites), _by_modes(Filter(tuple(stages)), lattice, t0))
-    variance: Array = squares * lattice.dt / lattice.grid.dx ** roughness(lattice.beta)
+        squares = np.full(len(sites), _by_modes(filter, lattice, t0 if history is None else history))
+    variance: Array = squares * lattice.dt / grid.dx ** roughness(lattice.beta)
     return variance[0, ...] if site is None else variance
 
 
-def variance_at_anchors(filter: Filter, lattice: Lattice, t0: Array, site: Array) -> Array:
+def variance_at_anchors(
+    filter: Filter, lattice: Lattice, t0: Array, site: Array, *, history: float | None = None
+) -> Array:
     """`filter_variance` at many anchors `t0[anchor]`, `site[anchor, direction]`, interpolated between a few."""
     from scipy.interpolate import RegularGridInterpolator
 
@@ -68,20 +76,11 @@ def variance_at_anchors(filter: Filter, lattice: Lattice, t0: Array, site: Array
     ]
     nodes[1:] = [np.unique(node.round().astype(int)) for node in nodes[1:]]
     sites = np.array(list(product(*nodes[1:])))
-    values = np.array([filter_variance(filter, lattice, t0=float(t), site=sites) for t in nodes[0]])
+    values = np.array([filter_variance(filter, lattice, t0=float(t), site=sites, history=history) for t in nodes[0]])
     if not any(varying):
         return np.full(len(places), values.item())
     kept = [node for node, varies in zip(nodes, varying, strict=True) if varies]
     return np.asarray(RegularGridInterpolator(kept, values.reshape([len(node) for node in kept]))(places[:, varying]))
-
-
-def _on_every_site(stage: Stage, stride: int) -> Stage:
-    weights = np.zeros([(size - 1) * stride + 1 for size in stage.weights.shape])
-    weights[(slice(None, None, stride),) * weights.ndim] = stage.weights
-    through = stage.through
-    if through is not None and not isinstance(through, Stepped):
-        through = dataclasses.replace(through, cells=through.cells * stride)
-    return Stage(weights, stage.start, stage.stop, through)
 
 
 @dataclass(frozen=True)
@@ -113,20 +112,19 @@ class _Run:
         return doubled.then(self) if count % 2 else doubled
 
 
-def _by_modes(filter: Filter, lattice: Lattice, t0: float) -> float:
-    grid = lattice.grid
-    size = grid.nx if grid.boundary == "periodic" else fft.next_fast_len(2 * grid.nx, real=True)
+def _by_modes(filter: Filter, lattice: Lattice, history: float) -> float:
+    grid, size = lattice.grid, _torus_size(lattice.grid)
     axes = (grid.dx * np.arange(size),) * grid.dim
 
     def modes(stage: Stage) -> Array:
         weights = stage.on_torus((size,) * grid.dim)
-        return np.asarray(fft.rfftn(stage.through.apply(weights, axes, t0, adjoint=True) if stage.through else weights))
+        return np.asarray(fft.rfftn(stage.through.apply(weights, axes, 0, adjoint=True) if stage.through else weights))
 
     factor = modes(Stage(np.ones((1,) * grid.dim), through=Stepped(lattice.operator, lattice.dt)))
     nothing = np.zeros(factor.shape)
     steps = _Run(factor, nothing, nothing + 1, nothing, nothing).times(lattice.every)
     frame = _Run(steps.decay, steps.decay, steps.aa, steps.aa, steps.aa)
-    first = 1 - round(t0 / (lattice.dt * lattice.every))  # no noise precedes the frame at time 0
+    first = 1 - round(history / (lattice.dt * lattice.every))  # no noise precedes the frame before this one
     edges = sorted({first, *(max(j, first) for stage in filter.stages for j in stage.jumps)}, reverse=True)
     sources = [(stage, modes(stage)) for stage in filter.stages]
     kernel, squares = nothing, nothing
@@ -135,35 +133,43 @@ def _by_modes(filter: Filter, lattice: Lattice, t0: float) -> float:
         cross = 2 * (run.ac * kernel * source.conj()).real
         squares = squares + run.aa * abs(kernel) ** 2 + cross + run.cc * abs(source) ** 2
         kernel = run.decay * kernel + run.gain * source
-    return float(np.sum(squares * mode_weights(size, lattice.beta, grid.dim)))
+    return float(np.sum(squares * _mode_weights(size, lattice.beta, grid.dim)))
 
 
-def mode_weights(size: int, beta: float | None, dim: int) -> Array:
+@lru_cache(maxsize=8)
+def _mode_weights(size: int, beta: float | None, dim: int) -> Array:
     """The w for which sum(w |rfftn(f)|^2) is the variance of sum(f noise), on a torus of unit cells."""
     weights: Array = torus_spectrum(size, beta, dim)[..., : size // 2 + 1] / size**dim
     weights[..., 1 : (size + 1) // 2] *= 2
     return weights
 
 
-def _swept(filter: Filter, lattice: Lattice, t0: float, sites: Array) -> Array:
-    grid, interval = lattice.grid, lattice.dt * lattice.every
-    size = grid.x.size if grid.boundary == "periodic" else fft.next_fast_len(2 * grid.x.size, real=True)
-    weights, space = mode_weights(size, lattice.beta, grid.dim), tuple(range(1, grid.dim + 1))
-    least = lattice.operator.extremes(grid.axes, t0 + filter.frames.stop * interval).least
-    memory = min((sum(filter.reach) * grid.dx) ** 2 / least, t0)
-    step = Stepped(lattice.operator, lattice.dt)
-    kernel, squares = np.zeros((len(sites), *grid.shape)), np.zeros(len(sites))
-    frames = range(filter.frames.stop - 1, -round(memory / interval), -1)
+def adjoint_kernels(filter: Filter, lattice: Lattice, t0: float, sites: Array, history: float) -> Iterator[Array]:
+    """Yield the filter's weights [anchor, x, ...] on the field after each step, from the last step to `history` before
+    the anchor. They are also its weights on that step's noise. The grid wraps, so leave room around the anchors.
+    """
+    interval, step = lattice.dt * lattice.every, Stepped(lattice.operator, lattice.dt)
+    kernel = np.zeros((len(sites), *lattice.grid.shape))
+    frames = range(filter.frames.stop - 1, -round(history / interval), -1)
     for frame, source in zip(frames, _sources(filter, lattice, t0, sites, frames), strict=True):
         stop_if_abandoned()
-        kernel += source
+        kernel = kernel + source
         for back in range(1, lattice.every + 1):
-            if lattice.beta is None:
-                squares += np.sum(kernel**2, axis=space)
-            else:
-                squares += np.sum(weights * abs(fft.rfftn(kernel, (size,) * grid.dim, space)) ** 2, axis=space)
-            kernel = step.apply(kernel, grid.axes, t0 + frame * interval - back * lattice.dt, adjoint=True)
-    return squares
+            yield kernel
+            kernel = step.apply(kernel, lattice.grid.axes, t0 + frame * interval - back * lattice.dt, adjoint=True)
+
+
+def noise_norm(kernel: Array, grid: Grid, beta: float | None) -> Array:
+    """The variance of sum(kernel noise) over the last `grid.dim` axes, for noise averaged over unit cells."""
+    space, size = tuple(range(-grid.dim, 0)), _torus_size(grid)
+    if beta is None:
+        return np.asarray(np.sum(kernel**2, axis=space))
+    modes = fft.rfftn(kernel, (size,) * grid.dim, space)
+    return np.asarray(np.sum(_mode_weights(size, beta, grid.dim) * abs(modes) ** 2, axis=space))
+
+
+def _torus_size(grid: Grid) -> int:
+    return grid.nx if grid.boundary == "periodic" else int(fft.next_fast_len(2 * grid.x.size, real=True))
 
 
 def _sources(filter: Filter, lattice: Lattice, t0: float, sites: Array, frames: range) -> Iterator[Array]:
