@@ -1,0 +1,98 @@
+"""A bounded sample of a field, from which the residual, the solver and the model check are fitted."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from sherate.core.arrays import Array
+from sherate.core.parallel import map_in_order, stop_if_abandoned
+from sherate.core.progress import track
+from sherate.model.field import Field
+
+_TILE_FRAMES, _TILE_SITES = 256, 1024
+_LEAST_VALUES, _MOST_VALUES = 2**21, 2**23  # a field ten times larger than the first gets a larger sample
+_HEAD_VALUES, _LEAST_PATHS = 2**22, 4
+_SETTLED = 1.4
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`tiles` [time, x] spread evenly over the field from frame `start` on; `low` and `high` bound the values seen."""
+
+    tiles: list[Array]
+    start: int
+    low: float
+    high: float
+
+    def thinned(self, values: int) -> list[Array]:
+        """A few runs of frames from every tile, with about `values` values in all."""
+        share = values / sum(tile.size for tile in self.tiles)
+        step = max(1, math.floor(len(self.tiles) / 64))
+        return [tile[: max(4, math.ceil(share * step * len(tile)))] for tile in self.tiles[::step]]
+
+
+def draw_sample(field: Field, threads: int | None = None) -> Sample:
+    """Read enough paths to fill the sample. A field in several dimensions gives lines along its last axis."""
+    start, sites = settling_time(field), field.frame_shape[-1]
+    times = _cuts(start, field.frames, _TILE_FRAMES)
+    places = [(line, cut) for line in range(math.prod(field.frame_shape[:-1])) for cut in _cuts(0, sites, _TILE_SITES)]
+    a_path = (field.frames - start) * math.prod(field.frame_shape)
+    budget = min(max(a_path * field.paths // 10, _LEAST_VALUES), _MOST_VALUES)
+    paths = min(field.paths, max(_LEAST_PATHS, math.ceil(budget / a_path)))
+    total = paths * len(times) * len(places)
+    count = min(total, math.ceil(total * budget / (paths * a_path)))
+    wanted: dict[int, list[tuple[slice, int, slice]]] = defaultdict(list)
+    for number in range(count):
+        time, rest = divmod((2 * number + 1) * total // (2 * count), paths * len(places))
+        path, place = divmod((rest + time) % (paths * len(places)), len(places))
+        wanted[path].append((times[time], *places[place]))
+
+    with track("Sampling", len(wanted) * field.frames) as advance:
+
+        def read(path: int) -> tuple[list[Array], float, float]:
+            tiles = [np.empty((when.stop - when.start, cut.stop - cut.start)) for when, _, cut in wanted[path]]
+            done, low, high = 0, math.inf, -math.inf
+            for block in field.blocks(path):
+                stop_if_abandoned()
+                lines = block.reshape(len(block), -1, sites)
+                for tile, (when, line, cut) in zip(tiles, wanted[path], strict=True):
+                    if (first := max(when.start, done)) < (stop := min(when.stop, done + len(block))):
+                        tile[first - when.start : stop - when.start] = lines[first - done : stop - done, line, cut]
+                kept = block[max(0, start - done) :]
+                low = np.fmin.reduce(kept, axis=None, initial=low)
+                high = np.fmax.reduce(kept, axis=None, initial=high)
+                done += len(block)
+                advance(len(block))
+            return tiles, float(low), float(high)
+
+        tiles, lows, highs = zip(*map_in_order(read, sorted(wanted), threads), strict=True)
+    return Sample([tile for part in tiles for tile in part], start, min(lows), max(highs))
+
+
+def settling_time(field: Field) -> int:
+    """How many frames to drop: twice as many as the field's roughness takes to stop changing fast.
+
+    A jump in the initial value fades as a power of time, and the noise's own roughness builds up as one. So a frame
+    is compared with those up to four times as old. At most a quarter of the frames go.
+    """
+    frames = min(field.frames, max(64, _HEAD_VALUES // math.prod(field.frame_shape)))
+    parts, done = [], 0
+    for block in field.blocks(0):
+        bends = np.diff(block[: frames - done].astype(float), 2).reshape(min(len(block), frames - done), -1)
+        parts.append(np.nansum(bends**2, 1) / np.maximum(np.sum(~np.isnan(bends), 1), 1))
+        if (done := done + len(block)) >= frames:
+            break
+    roughness, most, frame = np.concatenate(parts), frames // 4, 0
+    while 2 * frame < most:
+        now, later = np.median(roughness[frame : frame + 1 + frame // 4]), np.median(roughness[frame : 4 * frame + 16])
+        if now <= _SETTLED * later and later <= _SETTLED * now:
+            return 2 * frame
+        frame += 1 + frame // 4
+    return most
+
+
+def _cuts(start: int, stop: int, longest: int) -> list[slice]:
+    edges = np.linspace(start, stop, math.ceil((stop - start) / longest) + 1).round().astype(int).tolist()
+    return [slice(first, last) for first, last in zip(edges, edges[1:], strict=False)]
