@@ -10,8 +10,10 @@ from sherate.core.errors import InputError, require_choice, require_positive
 from sherate.model.filter import Differenced, Filter, Stage, Stepped
 from sherate.model.operator import Operator
 from sherate.numerics.differences import STENCILS
+from sherate.theory.setting import unit_ball_volume
 
 EDGES = ("fractional", "printed")
+NORMALIZERS = ("paper", "simple", "exact")
 _ROUNDING = 1e-6
 
 
@@ -60,7 +62,7 @@ class Window:
 
     def filter(self, operator: Operator, stencil: str) -> Filter:
         """The window sum X."""
-        weights, rate = self.weights(), 1 / (self.lag * self.dt)
+        weights, rate = self._weights(), 1 / (self.lag * self.dt)
         space = Differenced(operator, self.cells, require_choice("stencil", stencil, STENCILS))
         later, earlier = (
             Stage(rate * weights, self.lag, self.lag + self.duration),
@@ -73,17 +75,19 @@ class Window:
 
         The scheme takes `every` steps a frame.
         """
-        weights, carried = self.weights() / (self.lag * self.dt), Stepped(operator, self.dt / every, self.lag * every)
+        weights, carried = self._weights() / (self.lag * self.dt), Stepped(operator, self.dt / every, self.lag * every)
         return Filter((Stage(weights, self.lag, self.lag + self.duration), Stage(-weights, 0, self.duration, carried)))
 
-    def weights(self) -> Array:
-        """The volume times the duration of each cell of the ball, in one frame."""
-        radius = self.eps / self.dx
-        reach = math.floor(radius + _ROUNDING) if self.edges == "printed" else math.ceil(radius - 0.5 - _ROUNDING)
-        offsets = np.meshgrid(*[np.arange(-reach, reach + 1.0)] * self.dim, sparse=True)
-        distance = np.sqrt(sum(offset**2 for offset in offsets))
-        if self.edges == "printed":
-            return np.asarray((distance <= radius + _ROUNDING) * self.dx**self.dim * self.dt)
-        shares = np.clip(radius + 0.5 - distance, 0, 1)
-        volume = math.pi ** (self.dim / 2) / math.gamma(self.dim / 2 + 1) * self.eps**self.dim
-        return np.asarray(shares * volume / shares.sum() * self.dt)
+    def _weights(self) -> Array:
+        return ball_weights(self.eps / self.dx, self.dim, self.edges) * self.dx**self.dim * self.dt
+
+
+def ball_weights(radius: float, dim: int, edges: str = "fractional") -> Array:
+    """The share of each unit cell that lies in a ball about the middle one."""
+    reach = math.floor(radius + _ROUNDING) if edges == "printed" else math.ceil(radius - 0.5 - _ROUNDING)
+    offsets = np.meshgrid(*[np.arange(-reach, reach + 1.0)] * dim, sparse=True)
+    distance = np.sqrt(sum(offset**2 for offset in offsets))
+    if edges == "printed":
+        return np.asarray(distance <= radius + _ROUNDING, float)
+    shares = np.clip(radius + 0.5 - distance, 0, 1)
+    return np.asarray(shares * unit_ball_volume(dim) * radius**dim / shares.sum())

@@ -1,0 +1,76 @@
+"""L^p norms of a conditional expectation given u, from samples summed on nodes.
+
+u is mapped to a nearly normal score, and each sample is shared between its two nearest nodes. The noise left in each
+node's mean would put a floor under the norm; a jackknife over independent groups of paths removes it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from sherate.core.arrays import Array
+
+_KNOTS = np.linspace(-2, 2, 9)
+_LAST_SCORE = 3.0  # the outer 0.13% at each end share one node, where single samples would swamp a high power
+_NODES = 61
+_LEAST_SIGNAL = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """An increasing map of u. Any would give the same conditional expectation; this one spaces the nodes well."""
+
+    quantiles: Array
+
+    @classmethod
+    def of(cls, u: Array) -> "Scores":
+        return cls(np.quantile(u, ndtr(_KNOTS)))
+
+    def __call__(self, u: Array) -> Array:
+        q = self.quantiles
+        if q[0] == q[-1]:
+            return np.zeros(u.shape)
+        outer = (_LAST_SCORE - _KNOTS[-1]) / (_KNOTS[-1] - _KNOTS[-2])
+        ends = q[0] - outer * (q[1] - q[0]), q[-1] + outer * (q[-1] - q[-2])
+        return np.asarray(np.interp(u, [ends[0], *q, ends[1]], [-_LAST_SCORE, *_KNOTS, _LAST_SCORE]))
+
+
+def node_sums(scores: Array, columns: Sequence[Array], coarsening: int = 1) -> Array:
+    """Return [1 + column, node]: the number of samples, then the sum of each column."""
+    place = (scores.ravel() + _LAST_SCORE) * ((_NODES - 1) / (2 * _LAST_SCORE) / coarsening)
+    left = np.minimum(place.astype(np.intp), _NODES - 2)
+    share = place - left
+    sums = np.zeros((1 + len(columns), _NODES))
+    for row, column in zip(sums, [np.ones(left.size), *columns], strict=True):
+        right = np.bincount(left, np.ravel(column) * share, _NODES)
+        row += np.bincount(left, np.ravel(column), _NODES) - right + np.roll(right, 1)
+    return sums
+
+
+def with_each_left_out(sums: Array) -> Array:
+    """From sums [group, ...], return [1 + group, ...]: their total, then the total without each group."""
+    total = sums.sum(0, keepdims=True)
+    return np.concatenate([total, total - sums])
+
+
+@dataclass(frozen=True, eq=False)
+class Norms:
+    """`value[level]`, its `leave_one_out[group, level]`, and the share of its p-th power that was noise."""
+
+    value: Array
+    leave_one_out: Array
+    noise_share: Array
+
+
+def norms(counts: Array, totals: Array, p: float) -> Norms:
+    """Return the L^p norm of `totals` / `counts`, which are [1 + group, level, node] from `with_each_left_out`."""
+    means = np.divide(totals, counts, out=np.zeros_like(totals), where=counts > 1e-6)
+    scale = np.maximum(abs(means[0]).max(-1), 1e-300)
+    powers = np.sum(counts * (abs(means) / scale[:, None]) ** p, -1) / counts.sum(-1)
+    whole, others = np.maximum(powers[0], 1e-300), powers[1:]
+    signal = np.clip(whole - (len(others) - 1) * (others.mean(0) - whole), _LEAST_SIGNAL * whole, None)
+    value = scale * signal ** (1 / p)
+    moves = np.clip((others - others.mean(0)) / (p * signal), -30, 30)
+    return Norms(value, value * np.exp(moves), 1 - signal / whole)

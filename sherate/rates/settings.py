@@ -1,0 +1,174 @@
+"""What a rate study measures, checked and with its defaults filled in."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from numbers import Real
+from typing import Any
+
+from sherate.core.arrays import Array
+from sherate.core.errors import InputError, require_choice, require_count, require_finite
+from sherate.estimation.window import NORMALIZERS
+from sherate.model.equation import Equation
+from sherate.model.formula import Formula
+from sherate.model.operator import Coefficients
+from sherate.model.sigma import SigmaLike
+from sherate.numerics.differences import STENCILS
+from sherate.numerics.streams import root_seed
+from sherate.theory.exponents import theorem_rho
+
+ROUTES = ("exact", "isometry", "direct")
+METHODS = ("paper", "local")
+DEEPEST_LEVEL = 128
+LEAST_PATHS = 8
+
+Estimator = Callable[..., Array]
+
+
+@dataclass(frozen=True)
+class RateSettings:
+    """The L^p errors of an estimate of sigma^2(u(x0, t0)) on the whole space, at h = 2^-level and eps = h^rho.
+
+    Attributes
+    ----------
+    rho, normalizer
+        By default the theorem's own. The normalizer is "paper", "simple" or "exact".
+    levels
+        The first and last level.
+    route
+        "exact", "isometry" or "direct"; by default the first that applies.
+    method
+        "paper", "local", or an estimator `function(frames, *, dx, dt, h, eps)`, which may be named as
+        "package.module:function". It is given `frames[time, x, ...]` on a torus, from t0 to t0 + eps + h^2, and
+        returns its estimate of sigma^2 at each site of the first frame.
+    paths
+        Independent tori at each level; by default about 30 seconds' worth for one core.
+    """
+
+    sigma: SigmaLike
+    beta: float | None = None
+    dim: int = 1
+    rho: float | None = None
+    p: tuple[float, ...] = (1.0, 2.0, 4.0)
+    levels: tuple[int, int] | None = None
+    normalizer: str | None = None
+    route: str | None = None
+    method: str | Estimator = "paper"
+    stencil: str = "forward"
+    t0: float = 0.25
+    u0: Formula = 0
+    diffusivity: Coefficients = 0.5
+    drift: Coefficients = 0
+    paths: int | None = None
+    seed: int = 0
+
+    def equation(self) -> Equation:
+        return Equation.parse(
+            self.sigma, u0=self.u0, diffusivity=self.diffusivity, drift=self.drift, beta=self.beta, dim=self.dim
+        )
+
+    def estimator(self) -> Estimator | None:
+        """The user's own estimator, if the method is one."""
+        if callable(self.method):
+            return self.method
+        module, colon, name = str(self.method).partition(":")
+        if not colon:
+            require_choice("method", self.method, (*METHODS, "package.module:function"))
+            return None
+        try:
+            function = getattr(import_module(module), name)
+        except Exception as error:  # importing runs the user's module, which may raise anything
+            raise InputError(f"method {self.method!r} cannot be imported ({error!r}); check its name.") from error
+        if not callable(function):
+            raise InputError(f"method {self.method!r} is not a function; name one.")
+        return function  # type: ignore[no-any-return]
+
+    def steps(self) -> list[tuple[int, float, float]]:
+        """The level, h and eps of each level of resolved settings."""
+        assert self.levels is not None and self.rho is not None
+        return [(level, 2.0**-level, 2.0 ** (-level * self.rho)) for level in range(self.levels[0], self.levels[1] + 1)]
+
+    def described(self) -> dict[str, Any]:
+        """The settings as plain data, with a name in place of each function."""
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {
+            name: f"the function {getattr(value, '__name__', type(value).__name__)}" if callable(value) else value
+            for name, value in values.items()
+        }
+
+
+def resolve(settings: RateSettings) -> RateSettings:
+    """Check `settings`, and fill in every default but `paths`."""
+    equation = settings.equation()
+    settings.estimator()
+    if equation.sigma.constant == 0:
+        raise InputError("sigma is 0, so there is no error to measure; give another sigma.")
+    if settings.method == "local" and (settings.beta is not None or equation.operator.heat_diffusivity is None):
+        raise InputError("method local is for white noise, a constant diffusivity and no drift; use method paper.")
+    rho = theorem_rho(settings.beta) if settings.rho is None else require_finite("rho", settings.rho)
+    if not 0.05 <= rho <= 1:
+        raise InputError(f"rho is {rho:g}; give a number from 0.05 to 1.")
+    if not 0 <= require_finite("t0", settings.t0) <= 1e4:
+        raise InputError(f"t0 is {settings.t0:g}; give a time from 0 to 10,000.")
+    powers = (settings.p,) if isinstance(settings.p, Real) else tuple(settings.p)
+    if not 1 <= len(powers) <= 16 or not all(1 <= require_finite("p", power) <= 16 for power in powers):
+        raise InputError(f"p is {settings.p!r}; give up to 16 numbers from 1 to 16.")
+    if settings.paths is not None:
+        require_count("paths", settings.paths, least=LEAST_PATHS, most=10**9)
+    normalizer = require_choice("normalizer", settings.normalizer or "paper", NORMALIZERS)
+    if settings.method != "paper":
+        if settings.normalizer not in (None, "exact"):
+            raise InputError(f"normalizer {normalizer!r} belongs to method paper; leave it out.")
+        normalizer = "exact"
+    route = _route(settings, equation)
+    return dataclasses.replace(
+        settings,
+        rho=rho,
+        p=tuple(dict.fromkeys(map(float, powers))),
+        levels=_levels(settings.levels) if settings.levels else _default_levels(settings, route, rho),
+        normalizer=normalizer,
+        route=route,
+        stencil=require_choice("stencil", settings.stencil, STENCILS),
+        t0=float(settings.t0),
+        seed=root_seed(settings.seed),
+    )
+
+
+def _route(settings: RateSettings, equation: Equation) -> str:
+    obstacles = {"direct": ""}
+    if settings.method != "paper":
+        obstacles["isometry"] = "is for method paper"
+    else:
+        obstacles["isometry"] = (
+            "" if equation.operator.heat_diffusivity else "needs a constant diffusivity and no drift"
+        )
+    obstacles["exact"] = obstacles["isometry"] or ("needs a constant sigma" if equation.sigma.constant is None else "")
+    best = next(route for route in ROUTES if not obstacles[route])
+    route = require_choice("route", settings.route or best, ROUTES)
+    if obstacles[route]:
+        raise InputError(f"route {route} {obstacles[route]}; use route {best}.")
+    return route
+
+
+def _levels(levels: object) -> tuple[int, int]:
+    if not isinstance(levels, tuple | list) or len(levels) != 2:
+        raise InputError(f"levels is {levels!r}; give the first and the last, such as (8, 14).")
+    first = require_count("the first of the levels", levels[0], least=1, most=DEEPEST_LEVEL - 1)
+    return first, require_count("the last of the levels", levels[1], least=first + 1, most=DEEPEST_LEVEL)
+
+
+def _default_levels(settings: RateSettings, route: str, rho: float) -> tuple[int, int]:
+    if route == "exact":
+        first = max(60, math.ceil(4 / rho))  # any level costs the same, and these show the limit
+        return first, first + 20
+    if route == "isometry":
+        coarsest, finest = {1: (6, 12.5), 2: (4, 8), 3: (4, 6.5)}[settings.dim]  # of -log2(eps)
+        return math.ceil(coarsest / rho), math.floor(finest / rho)
+    if settings.method == "local":
+        return 5, 8
+    if settings.dim > 1:  # eps <= 1/16 would take hours
+        return (3, 5) if settings.dim == 2 else (2, 4)
+    first = min(math.ceil(4 / rho), 6)
+    return first, first + 2

@@ -1,0 +1,145 @@
+"""The field at one time on a fine lattice of the whole space, for little more than the cost of its last steps.
+
+Heat forgets detail of size dx in a time of order dx^2. So the run starts on a coarse lattice, and moves to one twice
+as fine whenever the time that is left is just enough for the new detail to fill in.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+
+from sherate.core.arrays import Array
+from sherate.model.equation import Equation
+from sherate.model.grid import MAX_CELLS, Grid
+from sherate.model.operator import Extremes
+from sherate.numerics.streams import new_state
+from sherate.simulation.scheme import Scheme, Solution
+from sherate.simulation.stepping import Noise, advance
+
+ANCHORED = 0.5  # where the law depends on x, the field is right for |x| up to this
+_SETTLING = 32  # a dt / dx^2 spent on each lattice; what interpolation lost is then under 1% of any mode's variance
+_DEVIATIONS = 4  # of the heat kernel, between the anchors and the seam of the torus
+
+
+def is_homogeneous(equation: Equation) -> bool:
+    """Whether the field has the same law at every x."""
+    return not equation.u0.variables and equation.operator.variables <= {"t"}
+
+
+@dataclass(frozen=True)
+class _Leg:
+    nx: int
+    width: float
+    start: float
+    stop: float
+
+
+class Refinement:
+    """The way to time `t0` on cells of `dx`, for a use that reaches `reach` further and lasts `span` longer.
+
+    A homogeneous field gets a torus of at least `sites` sites, all of them anchors.
+    `coarsening` multiplies the cells of every lattice on the way, to show what the lattices change.
+    """
+
+    def __init__(
+        self,
+        equation: Equation,
+        t0: float,
+        dx: float,
+        *,
+        reach: float,
+        span: float,
+        sites: int,
+        coarsening: int = 1,
+    ) -> None:
+        self.equation, self.t0, self._end, self._reach = equation, t0, t0 + span, reach
+        self.dx = dx = dx * coarsening
+        near = self._survey(ANCHORED + reach)
+        self.extremes = extremes = self._survey(self._half_width(near, 0))
+        top = min(math.sqrt(extremes.least * t0 / _SETTLING), 1 / max(extremes.peclet, 1e-9)) * coarsening
+        cells = [dx * 2**doubling for doubling in range(200) if not doubling or dx * 2**doubling < 0.7 * top]
+        starts = [t0 - _SETTLING * cell**2 / coarsening**2 / extremes.least for cell in cells]
+        cells, starts = ([*cells, top], [*starts, 0.0]) if dx < 0.7 * top else (cells, [0.0])
+        if is_homogeneous(equation):
+            spread = math.sqrt(2 * extremes.greatest * self._end) * (2 if equation.dim == 1 else 1)
+            least = max(sites ** (1 / equation.dim), max(_DEVIATIONS * spread, 4 * reach) / dx)
+            widths = [dx * _convenient(least)] * len(cells)
+        else:
+            halves = [self._half_width(extremes, start) for start in starts]
+            widths = [2 * cell * math.ceil(half / cell) for cell, half in zip(cells, halves, strict=True)]
+        counts = [round(width / cell) for width, cell in zip(widths, cells, strict=True)]
+        counts[1:] = map(_convenient, counts[1:])
+        self._legs = [_Leg(*leg) for leg in zip(counts, widths, starts, [t0, *starts], strict=False)][::-1]
+
+    def _survey(self, half_width: float) -> Extremes:
+        axis = np.linspace(-half_width, half_width, (1025, 65, 17)[self.equation.dim - 1])
+        return self.equation.operator.extremes((axis,) * self.equation.dim, self._end)
+
+    def _half_width(self, extremes: Extremes, start: float) -> float:
+        time = self._end - start
+        return ANCHORED + self._reach + _DEVIATIONS * math.sqrt(2 * extremes.greatest * time) + extremes.speed * time
+
+    @property
+    def sites(self) -> int:
+        return int(self._legs[-1].nx ** self.equation.dim)
+
+    @property
+    def longest_step(self) -> float:
+        """Half the stability limit of the last lattice."""
+        return self.extremes.stable_step(self.dx) / 2
+
+    @property
+    def updates(self) -> float:
+        """Cell-updates from time 0 to `t0`."""
+        return float(sum(leg.nx**self.equation.dim * self._steps(leg) for leg in self._legs))
+
+    def _steps(self, leg: _Leg) -> int:
+        return math.ceil((leg.stop - leg.start) / (self.extremes.stable_step(leg.width / leg.nx) / 2) - 1e-6)
+
+    @cached_property
+    def _grids(self) -> list[Grid]:
+        return [Grid(leg.nx, leg.width, self.equation.dim, "periodic", -leg.width / 2) for leg in self._legs]
+
+    @property
+    def grid(self) -> Grid:
+        return self._grids[-1]
+
+    @cached_property
+    def anchors(self) -> tuple[slice, ...]:
+        """The sites of `grid` at which the field has its true law."""
+        if is_homogeneous(self.equation):
+            return (slice(None),) * self.grid.dim
+        inside = np.flatnonzero(abs(self.grid.x) <= ANCHORED * (1 + 1e-9))
+        return (slice(inside[0], inside[-1] + 1),) * self.grid.dim
+
+    def schemes(self, equation: Equation) -> list[Scheme]:
+        """The scheme of `equation`, which may differ from this one's in sigma, on each lattice."""
+        return [Scheme(equation, grid) for grid in self._grids]
+
+    def run(self, schemes: list[Scheme], seed: int, *key: int) -> tuple[Array, Noise]:
+        """Return the frame at `t0`, and the noise that follows it."""
+        frame, grid = self.equation.initial_frame(self._grids[0]), self._grids[0]
+        state = new_state(seed, *key)
+        for leg, scheme in zip(self._legs, schemes, strict=True):
+            solution = Solution(scheme, _interpolated(frame, grid, scheme.grid), leg.start)
+            noise, steps = Noise(scheme, state), self._steps(leg)
+            advance([solution], noise, (leg.stop - leg.start) / max(steps, 1), steps)
+            frame, grid = solution.frame, scheme.grid
+        return frame, noise
+
+
+def _convenient(count: float) -> int:
+    """The next size that a Fourier transform likes."""
+    return int(fft.next_fast_len(max(4, math.ceil(count - 1e-6)), real=True)) if count < MAX_CELLS else int(count)
+
+
+def _interpolated(frame: Array, old: Grid, new: Grid) -> Array:
+    place = (new.x - old.origin) / old.dx
+    left = np.floor(place).astype(int)
+    for axis in range(old.dim):
+        share = (place - left).reshape(-1, *[1] * (old.dim - 1 - axis))
+        frame = (1 - share) * frame.take(left, axis, mode="wrap") + share * frame.take(left + 1, axis, mode="wrap")
+    return frame

@@ -1,0 +1,46 @@
+"""`sherate rate`."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sherate.core.arrays import Seed
+from sherate.core.evidence import Page
+from sherate.core.parallel import thread_count
+from sherate.files.results import result_record, write_result
+from sherate.model.sigma import SigmaLike
+from sherate.numerics.streams import root_seed
+from sherate.rates.study import RateSettings, RateStudy, plan
+from sherate.workflows.execution import run_plans
+
+
+def rate(
+    sigma: SigmaLike,
+    *,
+    out: str | PathLike[str] | None = None,
+    rng: Seed = 0,
+    threads: int | None = None,
+    **settings: Any,
+) -> RateStudy:
+    """Measure the exponent in h of an estimator's L^p error. `settings` are those of `sherate.RateSettings`.
+
+    With `out`, that folder gets a report, result.json and the finished pieces, from which the same call resumes.
+    """
+    planned, threads = plan(RateSettings(sigma, seed=root_seed(rng), **settings)), thread_count(threads)
+    if out is None:
+        return run_plans([planned], threads=threads)[0]
+    from sherate.report.pages import require_report_folder, write_report
+
+    folder, resolved = Path(out), planned.settings
+    require_report_folder(folder)
+    # Nothing identifies a Python function from one run to the next, so its pieces are not kept.
+    resumable = not (callable(resolved.sigma) or callable(resolved.method))
+    (study,) = run_plans([planned], folder=folder if resumable else None, threads=threads)
+    write_result(folder / "result.json", rate_record(study))
+    summary = "How fast the estimate of $\\sigma^2$ converges as $h \\to 0$, beside the exponent that the paper claims."
+    write_report(Page("Rate study", summary, [study.section()], study.table(), seed=resolved.seed), folder)
+    return study
+
+
+def rate_record(study: RateStudy) -> dict[str, Any]:
+    return result_record("rate", study.record(), settings=study.settings.described(), seed=study.settings.seed)
