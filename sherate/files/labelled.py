@@ -24,10 +24,8 @@ def read_netcdf(path: Path, options: Options) -> Recording:
 
     with netCDF4.Dataset(path.resolve()) as file:  # xarray would load the labels before we could refuse them
         longest = max(map(len, file.dimensions.values()), default=0)
-        if file.data_model.startswith("NETCDF3"):  # the library reads zeros past the end of these
-            promised = sum(variable.size * variable.dtype.itemsize for variable in file.variables.values())
-            if promised > path.stat().st_size:
-                raise ValueError("it is shorter than its header says")
+        if file.data_model.startswith("NETCDF3") and _least_size(file) > path.stat().st_size:
+            raise ValueError("it is shorter than its header says")
     if longest > MAX_LABELS:
         raise InputError(f"An axis has {longest:,} entries, past the limit of {MAX_LABELS:,}; keep a part of it.")
     require_memory("The longest axis", 32 * longest, "keep a part of it")
@@ -37,6 +35,23 @@ def read_netcdf(path: Path, options: Options) -> Recording:
         )
     with dataset:  # it opens again by itself when a block is read
         return from_dataset(dataset, options)
+
+
+def _least_size(file: Any) -> int:
+    """The bytes that a classic file's header and values take. The library reads zeros past the end of a shorter one."""
+
+    def named(name: str, fixed: int) -> int:
+        return fixed + -(-len(name) // 4) * 4
+
+    def attributes(owner: Any) -> int:
+        sizes = (len(value) if isinstance(value, str | bytes) else value.nbytes for value in vars(owner).values())
+        return sum(named(name, 12) for name in vars(owner)) + sum(-(-size // 4) * 4 for size in sizes)
+
+    variables = sum(
+        named(name, 28) + 4 * item.ndim + attributes(item) + int(item.size) * item.dtype.itemsize
+        for name, item in file.variables.items()
+    )
+    return int(32 + sum(named(name, 8) for name in file.dimensions) + attributes(file) + variables)
 
 
 def from_dataset(dataset: "xarray.Dataset", options: Options) -> Recording:

@@ -131,14 +131,20 @@ def _legend_shape(groups: Iterable[Sequence[Series]], width: float) -> tuple[int
     return columns, 0.185 * math.ceil(entries / columns) + (0.1 if entries else 0)
 
 
+def _style(series: Series) -> str:
+    """A band without a curve is a region: a pale ground behind everything else."""
+    is_region = series.lower is not None and np.isnan(np.asarray(series.y, float)).all() and series.style == "curve"
+    return "region" if is_region else series.style
+
+
 def _coloured(series: Series) -> bool:
-    return series.style in ("curve", "measured")
+    return _style(series) in ("curve", "measured")
 
 
 def _looks(group: Sequence[Series]) -> Looks:
     """Give each label its own colour, and its own marker or dashes."""
     looks: Looks = {}
-    for style, label in dict.fromkeys((series.style, series.label) for series in group):
+    for style, label in dict.fromkeys((_style(series), series.label) for series in group):
         alike = sum(known == style for known, _ in looks)
         coloured = sum(known in ("curve", "measured") for known, _ in looks)
         colour = _COLOURS[coloured % len(_COLOURS)]
@@ -148,6 +154,7 @@ def _looks(group: Sequence[Series]) -> Looks:
             "truth": {"color": "black", "linestyle": (0, (4, 2) + (1, 2) * alike), "linewidth": 1.1, "zorder": 3},
             "reference": {"color": "0.35", "linestyle": _REFERENCE_DASHES[alike % 5], "linewidth": 1, "zorder": 1.8},
             "scatter": {"color": "0.6", "linestyle": "", "marker": ".", "markersize": 3, "mew": 0, "zorder": 1.5},
+            "region": {"color": "#D3E9F7", "zorder": 0.4},
         }
         looks[style, label] = choices[style]
     return looks
@@ -162,7 +169,7 @@ def _draw_panel(axes: Axes, panel: Panel, looks: Looks) -> dict[str, Any]:
     y_base = 10 if panel.log_y else None
     handles: dict[str, Any] = {}
     for series in panel.series:
-        look = looks[series.style, series.label]
+        look = looks[_style(series), series.label]
         x = _placed(series.x, x_base)
         (line,) = axes.plot(x, _placed(series.y, y_base), **look)
         handle: Any = line
@@ -173,6 +180,8 @@ def _draw_panel(axes: Axes, panel: Panel, looks: Looks) -> dict[str, Any]:
                 lower = np.where(np.asarray(series.lower, float) <= 0, floor, lower)
             if series.style == "measured":
                 axes.vlines(x, lower, upper, color=look["color"], linewidth=1)
+            elif _style(series) == "region":
+                handle = axes.fill_between(x, lower, upper, linewidth=0, **look)
             else:
                 handle = (axes.fill_between(x, lower, upper, color=look["color"], alpha=0.2, linewidth=0), line)
         if series.label:
