@@ -1,0 +1,44 @@
+"""`sherate run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from sherate.cli import options
+
+
+def command(
+    study: Annotated[Path, Argument(help="A TOML file with a grid of the settings of `sherate rate`.")],
+    baseline: Annotated[
+        Path | None, Option(help="An earlier result.json. Exit with status 1 if a figure has moved from it.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(help="The address of a Dask scheduler to send the work to.  [default: local threads]")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="Folder for the report, the result and saved work.  [default: sherate-run/STUDY]")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Seed of the random numbers.  [default: the study's]")] = None,
+    threads: options.Threads = None,
+    json: options.Json = False,
+) -> None:
+    """Measure rates over a grid of settings. After an interruption, the same command resumes."""
+    from sherate.cli import console
+    from sherate.workflows.studies import run_study
+
+    folder = Path("sherate-run", study.stem) if out is None else out
+    with console.showing_progress():
+        result = run_study(study, out=folder, baseline=baseline, rng=seed, threads=threads, scheduler=scheduler)
+    check = result.baseline
+    if json:
+        console.print_json(result.record)
+    else:
+        console.print_table(result.table())
+        console.say(f"Wrote {result.report_path} and {result.result_path}.")
+        if check:
+            if not check.passed:
+                console.print_table(check.table())
+            console.say(check.summary())
+    if check and not check.passed:
+        raise Exit(1)

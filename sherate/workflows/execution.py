@@ -1,0 +1,152 @@
+"""Run the pieces of rate studies on any executor, saving each as it finishes."""
+
+import sys
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from queue import SimpleQueue
+
+from sherate.core.arrays import Array
+from sherate.core.errors import InputError
+from sherate.core.parallel import thread_pool
+from sherate.core.progress import track
+from sherate.files.pieces import PieceStore
+from sherate.rates.study import Plan, RateStudy, combine, run_piece
+from sherate.workflows.fingerprints import arrays_digest, digest, import_root, module_code, own_code
+
+Piece = dict[str, Array]
+
+# Enough to fill a cluster, and few enough to submit in a moment.
+_IN_FLIGHT = 4096
+
+
+def run_plans(
+    plans: Sequence[Plan], *, folder: Path | None = None, executor: Executor | None = None, threads: int | None = None
+) -> list[RateStudy]:
+    """Return the study of each plan. The bits do not depend on the executor, or on how often the run was cut short.
+
+    With a `folder`, each piece is saved in `folder`/pieces as it finishes, and pieces found there are reused if the
+    settings and the code are the same. A plan that holds a Python function rather than its name is not saved, since
+    nothing would show that the function is still the same. Without an `executor`, the work goes to `threads` threads.
+    """
+    with ExitStack() as stack:
+        executor = executor or stack.enter_context(thread_pool(threads))
+        advance = stack.enter_context(track("Pieces", sum(plan.cost for plan in plans)))
+        jobs = [_Job(_Task.of(plan), advance) for plan in plans]
+        if folder is not None:
+            # An estimator can change with no change of source: its data, a library, the environment. So its first
+            # piece is always computed afresh, and the others are stored under that piece's digest.
+            _compute([(job, 0) for job in jobs if job.task.module], executor)
+        _compute(((job, index) for job in jobs for index in job.missing(folder)), executor)
+    return [job.study for job in jobs if job.study]
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What travels to a worker: a plan, and digests of the code that must run it."""
+
+    plan: Plan = field(compare=False)
+    own_code: str
+    module: str | None = None
+    module_code: str = ""
+    import_root: Path | None = None
+    identity: uuid.UUID = field(default_factory=uuid.uuid4)
+
+    @classmethod
+    def of(cls, plan: Plan) -> "_Task":
+        method = plan.settings.method
+        if not isinstance(method, str) or ":" not in method:
+            return cls(plan, own_code())
+        module = method.partition(":")[0]
+        return cls(plan, own_code(), module, module_code(module), import_root(module))
+
+    def run(self, index: int) -> Piece:
+        return run_piece(_checked_plan(self), index)
+
+
+@lru_cache(maxsize=4)
+def _checked_plan(task: _Task) -> Plan:
+    """Check this process's code. The cache also spares a worker from setting up a plan again for each piece."""
+    if own_code() != task.own_code:
+        raise InputError(
+            "A worker has another version of sherate, Python or a numerical library; "
+            "install the same ones everywhere and restart the workers."
+        )
+    if module := task.module:
+        if module not in sys.modules and task.import_root and str(task.import_root) not in sys.path:
+            sys.path.append(str(task.import_root))  # a worker that shares the file system needs no setting up
+        try:
+            same = module_code(module) == task.module_code
+        except ImportError as error:
+            raise InputError(f"A worker cannot import {module!r} ({error}); install it on every worker.") from error
+        if not same:
+            raise InputError(f"A worker has another version of {module!r}; update it there and restart the workers.")
+    return task.plan
+
+
+@dataclass
+class _Job:
+    """One plan's pieces, which are dropped once they are combined."""
+
+    task: _Task
+    advance: Callable[[float], None]
+    pieces: dict[int, Piece] = field(default_factory=dict)
+    store: PieceStore | None = None
+    study: RateStudy | None = None
+
+    def missing(self, folder: Path | None) -> Iterator[int]:
+        """Take up the pieces saved in `folder`, and yield the indices of the others."""
+        task, plan = self.task, self.task.plan
+        if self.study:
+            return
+        if folder is not None and not any(map(callable, vars(plan.settings).values())):
+            fresh = [arrays_digest(piece) for piece in self.pieces.values()]
+            self.store = PieceStore(folder, digest(plan.settings, plan.pieces, task.own_code, task.module_code, fresh))
+        for index in [index for index in range(plan.pieces) if index not in self.pieces]:
+            if self.store and (piece := self.store.load(index)) is not None:
+                self.add(index, piece)
+            else:
+                yield index
+
+    def save(self, index: int, piece: Piece) -> None:
+        if self.store:
+            self.store.save(index, piece)
+
+    def add(self, index: int, piece: Piece) -> None:
+        plan = self.task.plan
+        self.pieces[index] = piece
+        self.advance(plan.cost / plan.pieces)
+        if len(self.pieces) == plan.pieces:
+            self.study = combine(plan, [self.pieces.pop(index) for index in range(plan.pieces)])
+
+
+def _compute(work: Iterable[tuple[_Job, int]], executor: Executor) -> None:
+    work = iter(work)
+    pending: dict[Future[Piece], tuple[_Job, int]] = {}
+    finished: SimpleQueue[Future[Piece]] = SimpleQueue()
+    try:
+        while True:
+            for job, index in islice(work, _IN_FLIGHT - len(pending)):
+                future = executor.submit(job.task.run, index)
+                pending[future] = job, index
+                future.add_done_callback(finished.put)
+                if not finished.empty():
+                    break
+            if not pending:
+                return
+            future = finished.get()
+            job, index = pending[future]
+            job.save(index, future.result())
+            del pending[future]
+            job.add(index, future.result())
+    finally:
+        # After Ctrl-C or another piece's error, whatever has finished is still worth saving.
+        for future in [future for future in pending if not future.cancel() and future.done()]:
+            if future.exception() is None:
+                job, index = pending[future]
+                job.save(index, future.result())

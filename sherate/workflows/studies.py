@@ -1,0 +1,188 @@
+"""`sherate run`: run a study file, saving as it goes, then compare with a baseline and report."""
+
+import dataclasses
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from importlib import invalidate_caches
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from sherate.core.arrays import Seed
+from sherate.core.errors import InputError
+from sherate.core.evidence import Cell, Link, Page, Table
+from sherate.core.parallel import thread_count
+from sherate.core.plain import plain, to_json
+from sherate.files.baselines import measures, problem_of
+from sherate.files.results import result_record, write_result
+from sherate.files.studies import read_study
+from sherate.numerics.streams import root_seed
+from sherate.rates.study import Plan, RateSettings, RateStudy, plan
+from sherate.report.pages import require_report_folder, write_report
+from sherate.workflows.baselines import Baseline, BaselineCheck
+from sherate.workflows.cluster import dask_executor
+from sherate.workflows.execution import run_plans
+
+# A page with more figures than this is too heavy to open; later settings keep their tables.
+MAX_CHARTED = 40
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    """`record` is what `result_path` holds. `baseline` is None if none was given; the paths, if there was no `out`."""
+
+    title: str
+    labels: tuple[str, ...]
+    studies: tuple[RateStudy, ...]
+    baseline: BaselineCheck | None
+    record: dict[str, Any]
+    result_path: Path | None = None
+    report_path: Path | None = None
+
+    def table(self) -> Table:
+        rows: list[list[Cell]] = [
+            [Link(label, label), *row]
+            for label, study in zip(self.labels, self.studies, strict=True)
+            for row in study.table().rows
+        ]
+        first = self.studies[0].table()
+        return Table(first.caption, ["setting", *first.headers], rows)
+
+
+def run_study(
+    study: str | PathLike[str],
+    *,
+    out: str | PathLike[str] | None = None,
+    baseline: str | PathLike[str] | None = None,
+    rng: Seed = None,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    executor: Executor | None = None,
+) -> StudyResult:
+    """Measure the rate at every setting of a study file.
+
+    Parameters
+    ----------
+    study
+        A TOML file; see docs/studies.md. An estimator that it names is imported, and so runs its own code.
+    out
+        A folder for the report, result.json and the finished pieces, from which the same call resumes.
+        Without it nothing is written.
+    baseline
+        An earlier result.json. What has moved is in the result's `baseline.differences`. The file is never changed.
+    rng
+        Takes the place of the study's seed.
+    threads, scheduler, executor
+        Where the work goes: local threads, the Dask scheduler at this address, or any executor.
+    """
+    path, folder = Path(study), None if out is None else Path(out)
+    threads, seed = thread_count(threads), None if rng is None else root_seed(rng)
+    if scheduler is not None and executor is not None:
+        raise InputError("Both a scheduler and an executor were given; give one.")
+    file = read_study(path)
+
+    with ExitStack() as stack:
+        stack.enter_context(_importing_from(path.parent))
+        plans, labels = _plan_grid(path, [point | {"seed": seed} if seed is not None else point for point in file.grid])
+        problems = {problem_of(plain(one.settings)): label for one, label in zip(plans, labels, strict=True)}
+        earlier = None if baseline is None else Baseline(Path(baseline), problems)
+        if scheduler is not None:
+            executor = stack.enter_context(dask_executor(scheduler))
+        if folder is not None:
+            require_report_folder(folder)
+        studies = run_plans(plans, folder=folder, executor=executor, threads=threads)
+
+    record = _record(file.title, labels, studies)
+    check = earlier.check(measures(record)) if earlier else None
+    record["baseline"] = None if check is None else {"passed": check.passed} | plain(check)
+    result = StudyResult(file.title, tuple(labels), tuple(studies), check, record)
+    if folder is None:
+        return result
+    command = ["sherate", "run", str(path), *(["--seed", str(seed)] if seed is not None else [])]
+    return _write(result, folder, shlex.join(command + (["--baseline", str(baseline)] if check else [])))
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Let a study name an estimator that lies beside it or in the working folder, as a script could."""
+    added = [str(place) for place in {folder.absolute(): None, Path.cwd(): None} if str(place) not in sys.path]
+    sys.path.extend(added)
+    invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:] = [place for place in sys.path if place not in added]
+
+
+def _plan_grid(path: Path, grid: Sequence[Mapping[str, Any]]) -> tuple[list[Plan], list[str]]:
+    """Check every point, and return the distinct plans with their labels."""
+    plans: dict[str, Plan] = {}
+    labels: dict[str, str] = {}
+    for point, label in zip(grid, _labels(grid), strict=True):
+        try:
+            planned = plan(RateSettings(**point))
+        except InputError as error:
+            raise InputError(f"In {str(path)!r}{f', at {label[:200]}' if len(grid) > 1 else ''}: {error}") from error
+        plans.setdefault(key := to_json(planned.settings), planned)
+        labels.setdefault(key, label)
+    return list(plans.values()), list(labels.values())
+
+
+def _labels(grid: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Name each point by its sigma and by the keys that are not the same across the grid."""
+    varying = {key for point in grid for key in point if point[key] != grid[0].get(key)} | {"sigma"}
+    varying |= {key for key in grid[0] if not all(key in point for point in grid)}
+    order = [field.name for field in dataclasses.fields(RateSettings) if field.name in varying]
+    return [", ".join(f"{key} = {_shown(key, point[key])}" for key in order if key in point) for point in grid]
+
+
+def _shown(key: str, value: object) -> str:
+    if isinstance(value, tuple):
+        return (":" if key == "levels" else " and ").join(f"{item:g}" for item in value)
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _record(title: str, labels: Sequence[str], studies: Sequence[RateStudy]) -> dict[str, Any]:
+    fits, raw_means = [], []
+    for label, study in zip(labels, studies, strict=True):
+        body = plain(study.record())
+        head = {"label": label, "settings": study.settings}
+        fits += [head | {"claimed": body["claimed"]} | fit for fit in body["fits"]]
+        if body["raw_mean"]:
+            raw_means.append(head | body["raw_mean"])
+    seeds = {study.settings.seed for study in studies}
+    return result_record(
+        "run",
+        {"title": title, "fits": fits, "raw_means": raw_means},
+        settings=[study.settings for study in studies],
+        seed=seeds.pop() if len(seeds) == 1 else None,
+    )
+
+
+def _write(result: StudyResult, folder: Path, command: str) -> StudyResult:
+    path, check = folder / "result.json", result.baseline
+    # Were the baseline overwritten, a run that failed would pass the second time.
+    if check and path.exists() and path.samefile(check.path):
+        path = folder / "latest.json"
+    sections = [check.section()] if check else []
+    for place, (label, study) in enumerate(zip(result.labels, result.studies, strict=True)):
+        section = study.section()
+        sections.append(dataclasses.replace(section, title=label, charts=section.charts if place < MAX_CHARTED else ()))
+    summary = (
+        "Each row fits the $L^p$ error of an estimator of $\\sigma^2$ against the step $h$. A claimed exponent bounds "
+        "the error from above, so a larger one agrees with it."
+    )
+    if check:
+        summary += f" The run **{'agrees with' if check.passed else 'differs from'}** its [baseline](#baseline)."
+    page = Page(result.title, summary, sections, result.table(), command, result.record["seed"])
+    # Pieces need no lock, but the result and the report must come from the same run.
+    with FileLock(folder / "pieces" / "report.lock"):
+        write_result(path, result.record)
+        report = write_report(page, folder)
+    return dataclasses.replace(result, result_path=path, report_path=report)
