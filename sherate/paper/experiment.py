@@ -105,6 +105,10 @@ class Measured:
     def standard_error(self) -> float:
         return math.sqrt((self.without.size - 1) * np.var(self.without))
 
+    @property
+    def rounded_error(self) -> float:
+        return float(f"{self.standard_error:.2g}")
+
 
 def replicates(curve: Regression) -> Array:
     """The curve, then the curve without each path in turn, as rows."""
