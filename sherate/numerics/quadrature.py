@@ -5,9 +5,10 @@ evaluation gives an integral and its error, and the rules of several pieces join
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial.laguerre import laggauss
@@ -20,7 +21,7 @@ from sherate.core.arrays import Array
 TAIL_PHASE = 40.0
 
 _PANEL_PHASE = 7.0
-_ROUNDING = 16 * np.finfo(float).eps
+_ROUNDING = 32 * np.finfo(float).eps
 # Edges of panels in log x, past an integrand's last scale: only powers are left there, so the panels may grow.
 _BEYOND = np.array([0.0, 0.7, 1.6, 3.0, 5.0, 8.0, 13.0, 20.0, 28.0, 38.0])
 
@@ -59,6 +60,13 @@ def _pair(family: Callable[[int], tuple[Array, Array]], fine: int, coarse: int) 
     return Rule(np.concatenate([fine_nodes, coarse_nodes]), weights)
 
 
+def gauss(count: int, low: Array | float = 0.0, high: Array | float = 1.0) -> tuple[Array, Array]:
+    """Gauss-Legendre nodes and weights on [low, high], along a new last axis."""
+    rule = _pair(leggauss, count, 1)
+    start, half = np.asarray(low)[..., None], (np.asarray(high) - low)[..., None] / 2
+    return start + half * (1 + rule.nodes[:count]), half * rule.weights[0, :count]
+
+
 def panels(edges: Array) -> Rule:
     """Gauss-Legendre rules between consecutive `edges`."""
     unit = _pair(leggauss, 15, 12)
@@ -94,20 +102,20 @@ def _beyond(direction: int) -> Rule:
     return _log_panels(np.sort(direction * _BEYOND))
 
 
-def _to_limit(scale: float, direction: int, power: float) -> Rule:
+def _to_limit(scale: float, direction: int, order: float) -> Rule:
     unit, last = _beyond(direction), math.exp(direction * _BEYOND[-1])
-    rule = join([unit, Rule(np.array([last]), np.full((2, 1), last / abs(power + 1)))])
+    rule = join([unit, Rule(np.array([last]), np.full((2, 1), last / order))])
     return Rule(rule.nodes * scale, rule.weights * scale)
 
 
-def from_zero(high: float, *, power: float) -> Rule:
-    """Integrate over [0, high] a function with no scale below `high`, which behaves as x^power at 0."""
-    return _to_limit(high, -1, power)
+def from_zero(high: float, *, order: float) -> Rule:
+    """Integrate over [0, high] a function with no scale below `high`, which behaves as x^(order - 1) at 0."""
+    return _to_limit(high, -1, order)
 
 
-def to_infinity(low: float, *, power: float) -> Rule:
-    """Integrate over [low, inf) a function with no scale above `low`, which decays as x^power."""
-    return _to_limit(low, 1, power)
+def to_infinity(low: float, *, order: float) -> Rule:
+    """Integrate over [low, inf) a function with no scale above `low`, which decays as x^(-order - 1)."""
+    return _to_limit(low, 1, order)
 
 
 def wave_tail(low: float, frequency: float) -> Rule:
@@ -123,3 +131,25 @@ def power_series(coefficients: Array, x: Array) -> Array:
     """Sum `coefficients[j, ...] x^j`. On short arrays a matrix product is several times quicker than Horner's loop."""
     total: Array = (np.vander(x, len(coefficients), increasing=True) @ coefficients).T
     return total
+
+
+def sphere(dim: int, order: int) -> tuple[Array, Array]:
+    """Directions [node, axis] and weights for the mean of an even function, exact up to the odd degree `order`."""
+    if dim < 3:
+        count = 1 if dim == 1 else (order + 1) // 2
+        angles = np.pi * np.arange(count) / count
+        return np.stack([np.cos(angles), np.sin(angles)][:dim], -1), np.full(count, 1 / count)
+    from scipy.integrate import lebedev_rule
+
+    directions, weights = lebedev_rule(order)
+    half = np.array([1, math.e, math.pi]) @ directions > 0
+    return directions.T[half], weights[half] / (2 * math.pi)
+
+
+def refined(results: Iterable[Integral], tolerance: float) -> Integral:
+    """Take ever finer `results` until two agree to the relative `tolerance`. The change is the error."""
+    for before, result in pairwise(results):
+        change = abs(result.value - before.value)
+        if change <= tolerance * abs(result.value) + result.error:
+            break
+    return Integral(result.value, result.error + change)

@@ -24,34 +24,55 @@ from sherate.theory.spectrum import NO_STENCIL, Factor, ball, phi_functions, pro
 Integrand = Callable[[Array, Array], Array]
 
 
-def _integrate(setting: Setting, power: int, stencil: Factor, integrand: Integrand) -> tuple[Array, Array]:
-    """Integrate `integrand(lam, weights)`, in which `weights` are the rows of k^(beta - 1) ball^power stencil."""
-    times = [2.0, 2 * setting.duration]
-    if stencil is not NO_STENCIL:
-        times += [time for time in (setting.duration - 1, 2 * setting.t0 / setting.h**2) if time > 1e-30]
-    low, high = (1 / math.sqrt(setting.diffusivity * time) for time in (max(times), min(times) / 100))
-    window = ball(setting.eps / setting.h, setting.dim, power)
-    pieces = product_rule(window, stencil, beta=setting.decay, low=low, high=high)
+def radial_integral(
+    setting: Setting, integrand: Integrand, low: float, high: float, *, power: int = 2, stencil: Factor = NO_STENCIL
+) -> tuple[Array, Array]:
+    """Integrate `integrand(k, weights)`, whose scales in k lie between `low` and `high`, with its error.
+
+    `weights` are the rows of k^(beta - 1) ball^power stencil, over `setting.simple_sq` in this module's units.
+    """
+    radius = setting.eps / setting.h
+    pieces = product_rule(ball(radius, setting.dim, power), stencil, beta=setting.decay, low=low, high=high)
     total = []
     for off_axis in (False, True):  # most nodes are real, and real arithmetic is several times quicker
         rules, weights = zip(*(piece for piece in pieces if np.iscomplexobj(piece[0].nodes) == off_axis), strict=True)
         rule = join(rules)
-        total.append(rule.integrate(integrand(setting.diffusivity * rule.nodes**2, np.concatenate(weights, 1))))
-    return total[0][0] + total[1][0], total[0][1] + total[1][1]
+        total.append(rule.integrate(integrand(rule.nodes, np.concatenate(weights, 1))))
+    return (total[0][0] + total[1][0]) / _simple(setting), (total[0][1] + total[1][1]) / _simple(setting)
+
+
+def _integrate(
+    setting: Setting, power: int, stencil: Factor, integrand: Integrand, *more_times: float
+) -> tuple[Array, Array]:
+    """`radial_integral` of a function of lam, whose scales are the window's times and `more_times`."""
+    times, a = [2.0, 2 * setting.duration, *more_times], setting.diffusivity
+    if stencil is not NO_STENCIL:
+        times += [time for time in (setting.duration - 1, 2 * setting.t0 / setting.h**2) if time > 1e-30]
+    low, high = (1 / math.sqrt(a * time) for time in (max(times), min(times) / 100))
+    return radial_integral(setting, lambda k, rows: integrand(a * k**2, rows), low, high, power=power, stencil=stencil)
 
 
 def _simple(setting: Setting) -> float:
-    """`Setting.simple_sq` in this module's units."""
-    return (
-        setting.duration
-        * ball_spectrum_moment(setting.decay, setting.dim)
-        * math.pow(setting.h / setting.eps, setting.decay)
-    )
+    moment = ball_spectrum_moment(setting.decay, setting.dim)
+    return setting.duration * moment * math.pow(setting.h / setting.eps, setting.decay)
 
 
 def _ends(second: Array, third_at_double: Array) -> Array:
     """(1 - exp(-2 lam) - 2 lam exp(-lam)) / lam^3: what int f^2 loses in the window's first and last steps."""
     return np.asarray(8 * third_at_double - 2 * second)
+
+
+def _gg(lam: Array, steps: float, past: float) -> Array:
+    """int g^2 / steps^2, for noise that starts `past` before the window."""
+    window, two_windows, history = range(3)
+    z = np.multiply.outer([steps, 2 * steps, 2 * past], lam)
+    first, second, third = phi_functions(z)
+    inside = np.where(
+        abs(z[window]) < 1,
+        4 * third[two_windows] - 2 * third[window],
+        (second[window] - first[window] ** 2 / 2) / z[window],
+    )
+    return np.asarray(steps * inside + first[window] ** 2 * past * first[history])
 
 
 def bessel_m_sq(setting: Setting) -> Integral:
@@ -62,7 +83,7 @@ def bessel_m_sq(setting: Setting) -> Integral:
         return np.asarray(weights[0] * (setting.duration * first[0] ** 2 - _ends(second[0], third[1])))
 
     value, error = _integrate(setting, 2, NO_STENCIL, integrand)
-    return Integral(float(value) / _simple(setting), float(error) / _simple(setting))
+    return Integral(float(value), float(error))
 
 
 def bessel_parts(setting: Setting) -> list[Integral]:
@@ -70,24 +91,37 @@ def bessel_parts(setting: Setting) -> list[Integral]:
     steps, past = setting.duration, setting.t0 / setting.h**2
 
     def integrand(lam: Array, weights: Array) -> Array:
-        step, two_steps, rest, window, two_windows, history = range(6)
-        z = np.multiply.outer([1, 2, steps - 1, steps, 2 * steps, 2 * past], lam)
+        step, two_steps, rest = range(3)
+        z = np.multiply.outer([1, 2, steps - 1], lam)
         first, second, third = phi_functions(z)
         ends = _ends(second[step], third[two_steps])
         ff = steps * first[step] ** 2 - ends
         deficit = steps * lam * second[step] * (1 + first[step]) + ends
         fg = (steps - 1) * ((steps - 1) * first[step] * second[rest] + first[rest] * (first[step] - second[step]))
         fg += np.exp(-z[rest]) * ends / 2
-        inside = np.where(
-            abs(z[window]) < 1,
-            4 * third[two_windows] - 2 * third[window],
-            (second[window] - first[window] ** 2 / 2) / z[window],
-        )
-        gg = steps * inside + first[window] ** 2 * past * first[history]
+        gg = _gg(lam, steps, past)
         return np.array([weights[0] * ff, weights[0] * deficit, 2 * weights[1] * fg, steps**2 * weights[2] * gg])
 
     values, errors = _integrate(setting, 2, residual(setting.stencil, setting.dim, setting.diffusivity), integrand)
-    return [Integral(*pair) for pair in (np.array([values, errors]).T / _simple(setting)).tolist()]
+    return [Integral(*pair) for pair in np.array([values, errors]).T.tolist()]
+
+
+def split_remainder(setting: Setting, lag: float) -> tuple[float, float]:
+    """Return the variances, over `setting.simple_sq`, of the parts of R with s - r above and below `lag`.
+
+    They are the left sides of Propositions 5.3 and 5.4, where `lag` = h^(2 kappa) is below both eps and t0.
+    """
+    steps, past, lag = setting.duration, setting.t0 / setting.h**2, lag / setting.h**2
+
+    def integrand(lam: Array, weights: Array) -> Array:
+        z = lag * lam
+        first, _, third = phi_functions(np.array([z, 2 * z]))
+        old = np.exp(-2 * z) * steps**2 * _gg(lam, steps, past - lag)
+        ends = np.where(abs(z) < 1, 2 - 8 * (1 + z) * third[1], (1 - 1 / z + np.exp(-2 * z) * (1 + 1 / z)) / z / z)
+        return np.asarray(weights[2] * [old, lag**2 * ((steps - lag) * first[0] ** 2 + lag * ends)])
+
+    values, _ = _integrate(setting, 2, residual(setting.stencil, setting.dim, setting.diffusivity), integrand, lag)
+    return float(values[0]), float(values[1])
 
 
 def explained_variance(setting: Setting) -> float:
@@ -104,4 +138,4 @@ def explained_variance(setting: Setting) -> float:
     variance = (
         math.gamma(beta / 2) * math.pow(2 * setting.diffusivity, -beta / 2) * math.pow(past, 1 - beta / 2) / (2 - beta)
     )
-    return float(covariance) ** 2 / variance / _simple(setting)
+    return float(covariance) * _simple(setting) * float(covariance) / variance

@@ -3,10 +3,12 @@
 `beta` is None for white noise on the line, which scales as beta = 1.
 """
 
+from sherate.model.noise import roughness
+
 
 def holder_exponent(beta: float | None) -> float:
     """Return nu = (2 - beta)/4, the supremum of the solution's Holder exponents in time (Lemma 4.5)."""
-    return 0.25 if beta is None else (2 - beta) / 4
+    return (2 - roughness(beta)) / 4
 
 
 def theorem_rho(beta: float | None) -> float:
@@ -14,13 +16,17 @@ def theorem_rho(beta: float | None) -> float:
     return 8 / 9 if beta is None else 8 / (12 - beta)
 
 
+def remainder_exponent(beta: float | None, rho: float) -> float:
+    """Return the exponent of the paper's bound on R at the best kappa: Proposition 5.2's, or Section 6's."""
+    return 2 * (1 - rho) if beta is None else 2 * (2 - beta) * (1 - rho) / (4 - beta)
+
+
 def claimed_exponent(beta: float | None, rho: float) -> float:
     """Return the exponent that the paper's bounds give at `rho`, with the best kappa and nu.
 
     At `theorem_rho` it is the theorem's own: 2 (2 - beta) / (12 - beta), or 2/9 for white noise.
     """
-    remainder = 2 * (1 - rho) if beta is None else 2 * (2 - beta) * (1 - rho) / (4 - beta)
-    return min(holder_exponent(beta) * rho, remainder)
+    return min(holder_exponent(beta) * rho, remainder_exponent(beta, rho))
 
 
 def normalization_exponent(beta: float | None, dim: int, rho: float) -> float:

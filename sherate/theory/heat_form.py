@@ -69,10 +69,10 @@ def heat_m_sq(setting: Setting) -> Integral:
     order = (dim - beta) / 2
     crossing = (setting.eps / setting.h) ** 2 / (2 * setting.diffusivity)  # the time that heat takes to leave the ball
     early, late = min(crossing, 1) / 10, max(crossing, 1) * 4
-    rules = [from_zero(early, power=1), between(early, 1, ratio=4), _after(1, from_zero(1, power=0))]
+    rules = [from_zero(early, order=2), between(early, 1, ratio=4), _after(1, from_zero(1, order=1))]
     scale = 1.0
     if setting.beta is not None:
-        beyond = [from_zero(1, power=0), between(1, late, ratio=4), to_infinity(late, power=-1 - beta / 2)]
+        beyond = [from_zero(1, order=1), between(1, late, ratio=4), to_infinity(late, order=beta / 2)]
         rules.append(_after(2, join(beyond)))
         riesz = math.gamma(order) * (2 * math.pi) ** (dim / 2) * 0.5 ** (beta / 2) / math.gamma(beta / 2)
         limit = setting.spectral_constant * unit_ball_volume(dim) * ball_spectrum_moment(beta, dim)
@@ -81,4 +81,5 @@ def heat_m_sq(setting: Setting) -> Integral:
     value, error = rule.integrate(
         heat_content(crossing / rule.nodes, dim) * _weight(rule.nodes, setting.duration, order)
     )
+    error += value * abs(math.log(crossing)) * math.ulp(order)  # the powers magnify the rounding of `order`
     return Integral(float(value) * scale / setting.duration, float(error) * scale / setting.duration)

@@ -4,11 +4,14 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
 
-from sherate.core.errors import InputError, require_choice, require_count, require_finite
+from sherate.core.errors import InputError, require_choice, require_finite
+from sherate.model.noise import check_noise, roughness
+from sherate.numerics.differences import STENCILS, Difference, second_difference
 
-_SECOND_DIFFERENCE = {"forward": {0: 1, 1: -2, 2: 1}, "centred": {-1: 1, 0: -2, 1: 1}}
+NORMALIZERS = ("paper", "simple", "exact")
+
+_LEAST_BETA = 1e-12
 _LIMITS = {"h": (2.0**-128, 2.0**10), "eps": (2.0**-256, 2.0**20), "t0": (0.0, 1e9), "diffusivity": (1e-9, 1e9)}
 
 
@@ -33,17 +36,15 @@ class Setting:
         # 0.1**2 exceeds 0.01 by a rounding, which must not refuse h = 0.1, eps = 0.01.
         if self.eps < self.h**2 * (1 - 1e-15):
             raise InputError(f"eps = {self.eps:g} is shorter than the time step h^2 = {self.h**2:g}; give eps >= h^2.")
-        require_choice("stencil", self.stencil, _SECOND_DIFFERENCE)
-        require_count("dim", self.dim, most=3)
-        if self.beta is None and self.dim > 1:
-            raise InputError("White noise has no function-valued solution in dim >= 2; give a beta between 0 and 1.")
-        if self.beta is not None and not 0 < require_finite("beta", self.beta) < 1:
-            raise InputError(f"beta is {self.beta!r}; give a number between 0 and 1, or none for white noise.")
+        require_choice("stencil", self.stencil, STENCILS)
+        check_noise(self.beta, self.dim)
+        if self.decay < _LEAST_BETA:
+            raise InputError(f"beta is {self.beta:g}; give a number from {_LEAST_BETA:g} up to 1.")
 
     @property
     def decay(self) -> float:
         """The beta of the scaling laws: white noise on the line scales as beta = 1."""
-        return 1.0 if self.beta is None else float(self.beta)
+        return float(roughness(self.beta))
 
     @property
     def duration(self) -> float:
@@ -62,7 +63,7 @@ class Setting:
     def simple_sq(self) -> float:
         """The limit of m^2 as h -> 0, the variance of the noise in the window: 2 eps^2 for white noise, as in (16)."""
         shape = self.spectral_constant * unit_ball_volume(self.dim) ** 2 * ball_spectrum_moment(self.decay, self.dim)
-        return shape * math.pow(self.eps, 2 * self.dim + 1) / math.pow(self.eps, self.decay)
+        return shape * self.eps**self.dim / math.pow(self.eps, self.decay) * self.eps ** (self.dim + 1)
 
 
 def unit_ball_volume(dim: int) -> float:
@@ -83,15 +84,10 @@ def stencil_shells(stencil: str, dim: int) -> dict[int, tuple[int, int]]:
 
     Averaged over directions, the stencil's symbol and its squared modulus depend on nothing else.
     """
-    taps = [
-        (tuple(offset * (axis == other) for other in range(dim)), weight)
-        for axis in range(dim)
-        for offset, weight in _SECOND_DIFFERENCE[stencil].items()
-    ]
+    laplacian = sum((second_difference(i, i, dim=dim, stencil=stencil) for i in range(dim)), Difference({}, 2))
     single: Counter[int] = Counter()
     double: Counter[int] = Counter()
-    for point, weight in taps:
-        single[sum(x * x for x in point)] += weight
-    for (point, weight), (other, other_weight) in product(taps, repeat=2):
-        double[sum((x - y) ** 2 for x, y in zip(point, other, strict=True))] += weight * other_weight
+    for shells, difference in (single, laplacian), (double, laplacian @ laplacian.adjoint()):
+        for offset, weight in difference.taps.items():
+            shells[sum(cells**2 for cells in offset)] += round(weight)
     return {distance_sq: (single[distance_sq], double[distance_sq]) for distance_sq in sorted({*single, *double})}

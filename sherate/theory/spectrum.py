@@ -150,14 +150,14 @@ def product_rule(one: Factor, other: Factor, *, beta: float, low: float, high: f
 
     def add(rule: Rule, first: Amplitude, second: Amplitude) -> None:
         if rule.nodes.size:
-            pieces.append((rule, first(rule.nodes) * second(rule.nodes) * rule.nodes ** (beta - 1)))
+            pieces.append((rule, first(rule.nodes) * second(rule.nodes) * (rule.nodes**beta / rule.nodes)))
 
     def add_tail(start: float, frequency: float, first: Amplitude, second: Amplitude, copies: int) -> None:
         stop = max(start, TAIL_PHASE / abs(frequency) if frequency else high)
         if stop > start * (1 + 1e-12):
             rule = between(start, stop, frequency=abs(frequency))
             add(rule.times(copies * np.exp(1j * frequency * rule.nodes)), first, second)
-        add((wave_tail(stop, frequency) if frequency else to_infinity(stop, power=-2)).times(copies), first, second)
+        add((wave_tail(stop, frequency) if frequency else to_infinity(stop, order=1)).times(copies), first, second)
 
     # A wave of the faster factor that outruns the slower one leaves the real axis with the slower one whole, which
     # keeps it free of cancellation.
@@ -166,7 +166,7 @@ def product_rule(one: Factor, other: Factor, *, beta: float, low: float, high: f
     fast_split = TAIL_PHASE / fast.slowest if outruns else slow_split
     frequency = fast.fastest + slow.fastest
     low = min(low, 1 / frequency)
-    add(from_zero(low, power=beta - 1), fast.whole, slow.whole)
+    add(from_zero(low, order=beta), fast.whole, slow.whole)
     add(between(low, fast_split, frequency=frequency), fast.whole, slow.whole)
     waves = [(frequency, amplitude) for frequency, amplitude in fast.waves if frequency >= 0]
     if outruns:

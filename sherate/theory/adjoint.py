@@ -1,0 +1,173 @@
+"""The fundamental solution and its integrals for coefficients that depend on place.
+
+Each is a linear functional of the solution, so one backward sweep of the adjoint scheme gives its weights on the field
+at every earlier time. The sweep is repeated on finer lattices and extrapolated.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count, islice
+
+import numpy as np
+from scipy.ndimage import map_coordinates, zoom
+
+from sherate.core.arrays import Array
+from sherate.model.filter import Differenced, Filter, Stage
+from sherate.model.grid import Grid
+from sherate.model.operator import Extremes, Operator
+from sherate.numerics.expression import Expression
+from sherate.numerics.quadrature import Integral, gauss
+from sherate.theory.gaussian_kernel import ball_modes, initial_values
+from sherate.theory.lattice import Lattice, adjoint_kernels, noise_norm
+from sherate.theory.patch import Patch, extrapolated, survey
+from sherate.theory.setting import Setting, unit_ball_volume
+
+_SETTLING = 2.0  # in units of cell^2 / a: after so long, a kernel holds nothing that cells twice as large would miss
+_U0_SITES = (2**16, 2**9, 2**6)  # along each axis; u0 may be rougher than the kernel
+
+
+def _cell(extremes: Extremes, span: float) -> float:
+    """The width to which heat spreads in `span`, or less where the drift needs it."""
+    return 1 / max(1 / math.sqrt(2 * extremes.least * span), extremes.peclet)
+
+
+def _sweep(filter: Filter, lattice: Lattice, t0: float, last: int) -> Iterator[Array]:
+    """Yield the filter's weights on each frame, from its latest back to frame `last`. Frame 0 is at time `t0`."""
+    middle = np.full((1, lattice.grid.dim), lattice.grid.nx // 2)
+    kernels = adjoint_kernels(filter, lattice, t0, middle, (1 - last) * lattice.dt)
+    return (kernel[0] for kernel in islice(kernels, filter.frames.stop - last))
+
+
+def _final(kernels: Iterator[Array]) -> Array:
+    return deque(kernels, maxlen=1)[0]
+
+
+def _ball(grid: Grid, radius: float) -> Array:
+    """Weights for the mean over a ball. They have its exact Fourier modes, so no error depends on where it cuts cells."""
+    return np.fft.fftshift(np.fft.ifftn(ball_modes(grid.nx, grid.dx, radius, grid.dim)[1]).real)
+
+
+def adjoint_density(operator: Operator, x: Array, t: float, z: Array, r: float) -> tuple[Array, Array]:
+    """Return Gamma(x, t; z, r) at the points `z[..., axis]`, and its error."""
+    extremes, reach = survey(operator, x, 0.0, t, t - r)
+    patch = Patch.covering(operator, x, extremes, cell=_cell(extremes, t - r), reach=reach, span=t - r)
+    offsets = (z - x).reshape(-1, operator.dim).T
+
+    def solve(n: int) -> Array:
+        lattice = patch.lattice(n)
+        kernel = _final(_sweep(Filter.point(operator.dim), lattice, t, -patch.steps * n**2))
+        # The peak rides along, so that the accuracy asked of points in the tails is relative to it.
+        places = np.column_stack([offsets / lattice.grid.dx + patch.half * n, np.full(operator.dim, patch.half * n)])
+        return np.asarray(map_coordinates(kernel, places, order=5) / lattice.grid.dx**operator.dim)
+
+    density, error = extrapolated(solve, [patch], "shorten the time from r to t")
+    return np.maximum(density[:-1], 0).reshape(z.shape[:-1]), error[:-1].reshape(z.shape[:-1])
+
+
+def _over_simple(setting: Setting, value: Array, error: Array) -> Integral:
+    """Scale the variance of a mean over the window to that of its integral, over `setting.simple_sq`."""
+    scale = (unit_ball_volume(setting.dim) * setting.eps**setting.dim) ** 2 / setting.simple_sq * setting.eps**2
+    return Integral(float(value) * scale, float(error) * scale)
+
+
+def adjoint_m_sq(setting: Setting, operator: Operator, x0: Array) -> Integral:
+    """Return m^2 of (7) or (9) over its limit `setting.simple_sq`. Each time r of (6) takes a sweep of length h^2."""
+    delta, steps = setting.h**2, setting.duration
+    extremes, reach = survey(operator, x0, setting.eps, setting.t0 + setting.eps + delta, delta)
+    cell = min(_cell(extremes, delta), setting.eps)
+    patch = Patch.covering(operator, x0, extremes, cell=cell, reach=reach, span=delta)
+
+    def times(n: int) -> list[tuple[float, float, float, float]]:
+        """In units of h^2: r - t0, its weight, and the range of s + h^2 - r."""
+        edges = [(root**2, 2 * root * weight) for root, weight in zip(*gauss(4 + n // 2), strict=True)]
+        middle = zip(*gauss(2 + n if "t" in operator.variables else 1, 1.0, steps), strict=True)
+        return [
+            *((1 - edge, weight, edge, 1.0) for edge, weight in edges),
+            *((r, weight, 0.0, 1.0) for r, weight in middle),
+            *((steps + 1 - edge, weight, 0.0, edge) for edge, weight in edges),
+        ]
+
+    def solve(n: int) -> float:
+        lattice, frames, total = patch.lattice(n), patch.steps * n**2, 0.0
+        ball = _ball(lattice.grid, setting.eps) / frames
+        for r, weight, low, high in times(n):
+            filter = Filter((Stage(ball, low * frames, high * frames),))
+            kernel = _final(_sweep(filter, lattice, setting.t0 + r * delta, 0))
+            total += weight * float(noise_norm(kernel, lattice.grid, setting.beta))
+        return total / steps / setting.eps / math.pow(lattice.grid.dx, setting.decay)
+
+    remedy = "bring eps nearer to h, or h nearer to 0"
+    return _over_simple(setting, *extrapolated(solve, [patch] * len(times(4)), remedy))
+
+
+def _window_patches(setting: Setting, operator: Operator, x0: Array) -> list[Patch]:
+    """The window, and then the past back to time 0 on ever larger cells."""
+    h, end = setting.h, setting.t0 + setting.eps + setting.h**2
+    overall, _ = survey(operator, x0, setting.eps + 3 * h, end, end)
+    cell = h / max(round(h / min(_cell(overall, h**2), setting.eps)), 1)
+
+    def covering(cell: float, span: float, age: float) -> Patch:
+        _, reach = survey(operator, x0, setting.eps + 3 * h, end, age)
+        return Patch.covering(operator, x0, overall, cell=cell, reach=reach, span=span)
+
+    age = setting.eps + h**2
+    window = covering(cell, h**2, age)
+    patches, left = [replace(window, steps=math.ceil(age / window.dt))], setting.t0
+    while left > 0:
+        coarser = 2 * cell * overall.peclet <= 1
+        span = min(left, _SETTLING * cell**2 / overall.least) if coarser else left
+        age, left = age + span, left - span
+        patches.append(covering(cell, span, age))
+        cell *= 2
+    return patches
+
+
+def _window_kernels(setting: Setting, patches: list[Patch], n: int) -> Iterator[tuple[Array, Lattice, float]]:
+    """Yield the weights of the window's mean of L^h u on each frame back to time 0, and the length of its step."""
+    lattice, start = patches[0].lattice(n), setting.t0
+    lag, frames = round(setting.h**2 / lattice.dt), setting.eps / lattice.dt
+    ball = _ball(lattice.grid, setting.eps) / frames
+    in_space = Differenced(lattice.operator, round(setting.h / lattice.grid.dx), setting.stencil)
+    rate = ball / setting.h**2
+    filter = Filter((Stage(rate, lag, lag + frames), Stage(-rate, 0, frames), Stage(-ball, 0, frames, in_space)))
+    for index, patch in enumerate(patches):
+        lattice, steps = patch.lattice(n), patch.steps * n**2 if index else 0
+        for frame, kernel in zip(count(filter.frames.stop - 1, -1), _sweep(filter, lattice, start, -steps)):
+            yield kernel, lattice, lattice.dt * (frame > -steps)
+        start -= steps * lattice.dt
+        if index:  # the next patch has cells twice as large
+            kernel = kernel[(slice(patch.half * n % 2, None, 2),) * setting.dim] * 2**setting.dim
+        filter = Filter((Stage(kernel),))
+
+
+def adjoint_second_moment(setting: Setting, operator: Operator, x0: Array) -> Integral:
+    """Return the variance of the window's integral of L^h u for sigma = 1, over `setting.simple_sq`."""
+    patches = _window_patches(setting, operator, x0)
+
+    def solve(n: int) -> float:
+        return sum(
+            dt * float(noise_norm(kernel, lattice.grid, setting.beta)) / math.pow(lattice.grid.dx, setting.decay)
+            for kernel, lattice, dt in _window_kernels(setting, patches, n)
+        )
+
+    return _over_simple(setting, *extrapolated(solve, patches * 2, "raise h, or lower eps"))
+
+
+def adjoint_initial_term(setting: Setting, operator: Operator, u0: Expression, x0: Array) -> Integral:
+    """Return the window's integral of L^h Gamma u0."""
+    patches = _window_patches(setting, operator, x0)
+
+    def solve(n: int) -> Array:
+        kernel, lattice, _ = deque(_window_kernels(setting, patches, n), maxlen=1)[0]
+        x = lattice.grid.x
+        factor = math.ceil(_U0_SITES[setting.dim - 1] / x.size)
+        finer = np.linspace(x[0], x[-1], (x.size - 1) * factor + 1)
+        kernel = zoom(kernel, finer.size / x.size, order=5) / factor**setting.dim
+        terms = kernel * initial_values(u0, tuple(middle + finer for middle in x0))
+        return np.array([terms.sum(), abs(terms).sum()])  # the second sets the scale of the accuracy asked
+
+    value, error = extrapolated(solve, patches, "raise h, or lower eps")
+    volume = unit_ball_volume(setting.dim) * setting.eps ** (setting.dim + 1)
+    return Integral(volume * float(value[0]), volume * float(error[0]))

@@ -1,0 +1,112 @@
+"""A piece of the whole space that holds all the heat of some span of time, and the limit of ever finer lattices on it.
+
+At refinement n the cells shrink as 1/n and the steps as 1/n^2, so the scheme's error is a series in 1/n^2.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sherate.core.arrays import Array
+from sherate.core.errors import InputError
+from sherate.core.progress import track
+from sherate.model.grid import AXIS_NAMES, Grid
+from sherate.model.operator import Extremes, Operator
+from sherate.numerics.expression import Expression, number
+from sherate.theory.lattice import Lattice
+
+DEVIATIONS = (8.0, 6.0, 4.5)  # how far to follow the heat, by dimension
+MAX_WORK = 1e10  # in updates of one site; a few minutes
+
+_SURVEY_SITES = (1025, 65, 17)
+_REFINEMENTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+_LEAST_LATTICES, _EXTRAPOLATED_LATTICES = 3, 4
+_USUAL_WORK = 1e8  # about a second
+_WORK_A_STEP = 5000  # Python's share
+_MAX_SITES = 2**21
+_TOLERANCE = 1e-7
+
+
+def survey(operator: Operator, centre: Array, radius: float, end: float, span: float) -> tuple[Extremes, float]:
+    """Return the coefficients' extremes, and the reach of heat that leaves a ball at `end` and goes back for `span`.
+
+    Coefficients that are not elliptic within that reach are refused.
+    """
+    reach = radius
+    for _ in range(30):
+        sites = np.linspace(-reach, reach, _SURVEY_SITES[operator.dim - 1])
+        extremes = operator.extremes(tuple(middle + sites for middle in centre), end)
+        needed = radius + extremes.speed * span + DEVIATIONS[operator.dim - 1] * math.sqrt(2 * extremes.greatest * span)
+        if needed <= reach:
+            return extremes, reach
+        reach = 1.02 * needed
+    raise InputError("The diffusivity or drift grows too fast with distance; keep both bounded, or shorten the time.")
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """At refinement 1, `half` cells on each side of `centre`, and `steps` steps of `dt`."""
+
+    operator: Operator
+    centre: Array
+    cell: float
+    half: int
+    dt: float
+    steps: int
+
+    @classmethod
+    def covering(
+        cls, operator: Operator, centre: Array, extremes: Extremes, *, cell: float, reach: float, span: float
+    ) -> "Patch":
+        steps = math.ceil(2 * span / extremes.stable_step(cell))
+        return cls(operator, centre, cell, math.ceil(reach / cell), span / steps, steps)
+
+    def sites(self, n: int) -> int:
+        return int((2 * self.half * n + 1) ** self.operator.dim)
+
+    def work(self, n: int) -> float:
+        if self.sites(n) > _MAX_SITES:
+            return math.inf
+        return float(self.steps * n**2 * (self.sites(n) * self.operator.dim + _WORK_A_STEP))
+
+    def lattice(self, n: int) -> Lattice:
+        """The lattice at refinement `n`. Its middle site is the centre, with coordinates 0."""
+        nx = 2 * self.half * n + 1
+        length = nx * self.cell / n
+        shifts = dict(zip(AXIS_NAMES, self.centre, strict=False))
+        *a, b = (tuple(_shifted(entry, shifts) for entry in row) for row in (*self.operator.a, self.operator.b))
+        return Lattice(Operator(tuple(a), b), Grid(nx, length, len(b), "neumann", -length / 2), self.dt / n**2)
+
+
+def _shifted(formula: Expression, shifts: dict[str, float]) -> Expression:
+    if shifts.get(formula.name):
+        return Expression("add", (formula, number(shifts[formula.name])))
+    if formula.operands:
+        return Expression(formula.operation, tuple(_shifted(operand, shifts) for operand in formula.operands))
+    return formula
+
+
+def extrapolated(solve: Callable[[int], Array | float], patches: Sequence[Patch], remedy: str) -> tuple[Array, Array]:
+    """Return the limit of `solve(n)`, which steps through `patches`, and the last change in that limit as its error."""
+    costs = np.cumsum([sum(patch.work(n) for patch in patches) for n in _REFINEMENTS])
+    if costs[_LEAST_LATTICES - 1] > MAX_WORK:
+        raise InputError(f"The adjoint solve for these coefficients needs too large a lattice; {remedy}.")
+    count = max(_LEAST_LATTICES, int(np.sum(costs <= _USUAL_WORK)))
+    values, limits = [], []
+    with track("Lattices", costs[count - 1]) as advance, np.errstate(over="ignore", invalid="ignore"):
+        for level, cost in enumerate(np.diff(costs[:count], prepend=0), start=1):
+            values.append(solve(_REFINEMENTS[level - 1]))
+            if not np.isfinite(values[-1]).all():
+                raise InputError("The diffusivity or drift has a peak too narrow to resolve; keep both smooth.")
+            advance(cost)
+            squares = np.square(_REFINEMENTS[:level])[-_EXTRAPOLATED_LATTICES:]
+            weights = [np.prod(square / (square - squares[squares != square])) for square in squares]
+            limits.append(np.tensordot(weights, values[-_EXTRAPOLATED_LATTICES:], 1))
+            # One change alone may be small by chance.
+            error = abs(np.diff(limits[-3:], axis=0)).T * [0.05, 1] if level >= _LEAST_LATTICES else np.inf
+            if np.max(error) <= _TOLERANCE * abs(limits[-1]).max():
+                break
+    cut_off = math.exp(-(DEVIATIONS[patches[0].operator.dim - 1] ** 2) / 2)
+    return limits[-1], np.max(error, axis=-1).T + cut_off * abs(limits[-1]).max()
