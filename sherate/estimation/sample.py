@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _SETTLED = 1.4
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`tiles` [time, x] spread evenly over the field from frame `start` on; `low` and `high` bound the values seen."""
+    """`tiles` [time, x] spread evenly over the field. `low` and `high` bound the values seen from frame `start` on."""
 
     tiles: list[Array]
     start: int
@@ -36,9 +37,10 @@ class Sample:
 def draw_sample(field: Field, threads: int | None = None) -> Sample:
     """Read enough paths to fill the sample. A field in several dimensions gives lines along its last axis."""
     start, sites = settling_time(field), field.frame_shape[-1]
-    times = _cuts(start, field.frames, _TILE_FRAMES)
+    late = max(start, min(field.frames // 16, _TILE_FRAMES))  # covariances feel the start for longer than r^2 does
+    times = _cuts(late, field.frames, _TILE_FRAMES)
     places = [(line, cut) for line in range(math.prod(field.frame_shape[:-1])) for cut in _cuts(0, sites, _TILE_SITES)]
-    a_path = (field.frames - start) * math.prod(field.frame_shape)
+    a_path = (field.frames - late) * math.prod(field.frame_shape)
     budget = min(max(a_path * field.paths // 10, _LEAST_VALUES), _MOST_VALUES)
     paths = min(field.paths, max(_LEAST_PATHS, math.ceil(budget / a_path)))
     total = paths * len(times) * len(places)
@@ -80,7 +82,8 @@ def settling_time(field: Field) -> int:
     frames = min(field.frames, max(64, _HEAD_VALUES // math.prod(field.frame_shape)))
     parts, done = [], 0
     for block in field.blocks(0):
-        bends = np.diff(block[: frames - done].astype(float), 2).reshape(min(len(block), frames - done), -1)
+        coarse = block[: frames - done, ..., ::2].astype(float)
+        bends = np.diff(coarse, 2).reshape(len(coarse), -1)
         parts.append(np.nansum(bends**2, 1) / np.maximum(np.sum(~np.isnan(bends), 1), 1))
         if (done := done + len(block)) >= frames:
             break
@@ -95,4 +98,4 @@ def settling_time(field: Field) -> int:
 
 def _cuts(start: int, stop: int, longest: int) -> list[slice]:
     edges = np.linspace(start, stop, math.ceil((stop - start) / longest) + 1).round().astype(int).tolist()
-    return [slice(first, last) for first, last in zip(edges, edges[1:], strict=False)]
+    return [slice(first, last) for first, last in pairwise(edges)]

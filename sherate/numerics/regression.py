@@ -55,6 +55,14 @@ class Regression:
     degree: int
     confidence: float
 
+    def simultaneous_band(self) -> tuple[Array, Array]:
+        """The pointwise band, widened by Rice's formula for the crossings of a smoothed noise to hold all along."""
+        known = self.u[~np.isnan(self.mean)]
+        length = np.ptp(known) / self.bandwidth if known.size else 0.0  # a local quadratic decorrelates at rate 1.14
+        level = math.sqrt(2 * math.log((1 + 1.14 * length / math.pi) / (1 - self.confidence)))
+        extra = (level / special.ndtri((1 + self.confidence) / 2) - 1) * (self.upper - self.lower) / 2
+        return self.lower - extra, self.upper + extra
+
 
 def regress(
     u: ArrayLike,
@@ -79,8 +87,7 @@ def regress(
         group, and the band then comes from leaving out one group at a time. By default all pairs are independent.
     """
     require_count("degree", degree, least=0, most=1)
-    if not 0 < require_positive("confidence", confidence) < 1:
-        raise InputError(f"confidence is {confidence!r}; give a number between 0 and 1.")
+    require_confidence(confidence)
     u, y, group, count = _pairs(u, y, groups)
     stride = 1 + u.size // 20_000
     if (known := ~np.isnan(u[::stride] + y[::stride])).sum() < 1000:
@@ -89,9 +96,7 @@ def regress(
         raise InputError(f"There are {known.sum()} complete pairs; give at least 3.")
     low, high = (float(end) for end in np.quantile(u[::stride][known], [0.001, 0.999]))
     centre = float(y[::stride][known].mean())
-    points = np.linspace(low, high, 201) if at is None else _numbers("at", at).ravel()
-    if points.size == 0 or np.isnan(points).any():
-        raise InputError("at is empty or holds a NaN; give the values of u at which to estimate.")
+    points = np.linspace(low, high, 201) if at is None else require_points(at)
     if bandwidth is None:
         if high == low:
             raise InputError(f"u is {low:g} nearly everywhere, so no bandwidth follows from it; give a bandwidth.")
@@ -127,6 +132,18 @@ def regress(
         degree,
         confidence,
     )
+
+
+def require_confidence(confidence: float) -> None:
+    if not 0 < require_positive("confidence", confidence) < 1:
+        raise InputError(f"confidence is {confidence!r}; give a number between 0 and 1.")
+
+
+def require_points(at: ArrayLike) -> Array:
+    points = _numbers("at", at).ravel()
+    if points.size == 0 or np.isnan(points).any():
+        raise InputError("at is empty or holds a NaN; give the values of u at which to estimate.")
+    return points
 
 
 def _numbers(name: str, values: ArrayLike) -> Array:

@@ -1,0 +1,148 @@
+"""Does a field follow the equation? Each test has a limit that chance passes about once in 10,000 fields or less.
+
+Each limit also has a fixed allowance, so a long record is not rejected for a departure too slight to matter.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special, stats
+
+from sherate.core.arrays import Array
+from sherate.estimation.calibration import Calibration
+from sherate.estimation.curve import Curve
+from sherate.estimation.increments import Increments
+from sherate.estimation.matching import COLOUR, DEPARTURES, ORDER
+
+_CHANCE = 1e-4
+_LOG_ODDS = math.log(5000)  # under the model's priors, a Bayes factor passes B with probability at most 1/B
+_EXPONENT_ALLOWANCE, _EXPONENT_PRIOR = 0.05, 0.5
+_MISFIT_FACTOR, _MISFIT_A_VALUE = 1.15, 3e-4
+_SCALES_ALLOWANCE = math.log(2)
+_REGION_ALLOWANCE = math.log(1.15)
+_MOST_KURTOSIS, _MOST_LEVEL_ERROR, _LEAST_SHARE = 7.0, 0.35, 0.02
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One test: it fails when `value` passes `limit`. `failure` says in plain words what that would mean."""
+
+    name: str
+    value: float
+    limit: float
+    failure: str
+
+    @property
+    def passed(self) -> bool:
+        return not self.value > self.limit
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    verdict: Literal["fits", "rejected"]
+    reason: str
+    findings: tuple[Finding, ...]
+
+    @classmethod
+    def of(cls, findings: list[Finding]) -> "ModelCheck":
+        if failures := [finding.failure for finding in findings if not finding.passed]:
+            return cls("rejected", " ".join(failures), tuple(findings))
+        return cls("fits", f"It passed every test: {', '.join(f.name for f in findings)}.", tuple(findings))
+
+
+def roughness_findings(in_time: Increments, in_space: Increments, beta: float | None) -> list[Finding]:
+    """Coarse tests, for a model whose covariances are not fitted. Lattices and Riesz noise move the exponents."""
+    expected = 1 if beta is None else 2 - beta
+    findings = []
+    for name, found, least, most in (("space", in_space, expected, expected), ("time", in_time, expected / 2, 1)):
+        wanted = f"{least:g}" if least == most else f"{least:g} to {most:g}"
+        failure = f"Its squared increments in {name} grow as the lag to the power {found.exponent:.2f}, not {wanted}."
+        findings.append(
+            Finding(f"increments in {name}", max(least - found.exponent, found.exponent - most), 0.45, failure)
+        )
+    return findings
+
+
+def covariance_findings(calibration: Calibration) -> list[Finding]:
+    colour, colour_odds = _other_equation(calibration, COLOUR)
+    order, order_odds = _other_equation(calibration, ORDER)
+    matcher, correlations = calibration.matcher, calibration.matcher.correlations
+    misfit = min(match.misfit for match in calibration.matches)
+    allowed = _MISFIT_FACTOR * stats.chi2.isf(_CHANCE, matcher.freedom) + _MISFIT_A_VALUE * correlations.count
+    # Halfway to the finest scale, where the powers of sin^2(k / 2) are those of 1/2.
+    fine = sum(calibration.best.values.get(name, 0.0) / 2 ** (power + 1) for power, name in enumerate(DEPARTURES[:3]))
+    share = math.exp(calibration.mean[1] + calibration.mean[3]) / correlations.variance
+    spread = math.sqrt(2 * calibration.courant) / int(correlations.offsets[-1])  # of heat in a frame, over what is seen
+    level_error = math.sqrt(max(calibration.covariance[0, 0], calibration.covariance[3, 3]))
+    return [
+        Finding(
+            "a noisy diffusion",
+            max(level_error / _MOST_LEVEL_ERROR, _LEAST_SHARE / share, spread),
+            1.0,
+            "No noise that spreads by diffusion can be made out in it: it may be a smooth field under a sensor's "
+            "noise, or too short, or sampled too coarsely.",
+        ),
+        Finding(
+            "scaling in space",
+            colour_odds,
+            _LOG_ODDS,
+            f"Its noise is not white in space: the spectrum goes as |k|^{-colour:.2f}.",
+        ),
+        Finding(
+            "scaling in time",
+            order_odds,
+            _LOG_ODDS,
+            f"Its patterns do not fade as heat does: their lifetime goes as their size^{2 + order:.2f}, not size^2.",
+        ),
+        Finding(
+            "whiteness",
+            misfit,
+            float(allowed),
+            "Its residuals are correlated in a way that no solver or sensor explains "
+            f"(chi-squared {misfit:,.0f} for {matcher.freedom} covariances).",
+        ),
+        Finding(
+            "stability across scales",
+            abs(fine),
+            _SCALES_ALLOWANCE,
+            f"Its fine scales give {math.exp(np.clip(fine, -30, 30)):.2g} times the sigma^2 of its coarse ones.",
+        ),
+    ]
+
+
+def _other_equation(calibration: Calibration, name: str) -> tuple[float, float]:
+    """Free one exponent in the best few matches. Return it, and the log odds for it if it is past its allowance."""
+    pairs = [
+        (base, calibration.matcher.fit(base.solver, {**base.widths, name: _EXPONENT_PRIOR}, base.values, rounds=15))
+        for base in calibration.rivals()
+    ]
+    exponent = max((freed for _, freed in pairs), key=lambda match: match.evidence).values[name]
+    before, after = special.logsumexp([[base.evidence, freed.evidence] for base, freed in pairs], axis=0)
+    return exponent, float(after - before) if abs(exponent) > _EXPONENT_ALLOWANCE else min(float(after - before), 0.0)
+
+
+def regional_ratios(curve: Curve, axis: int) -> tuple[Array, Array]:
+    """Squared residuals over their fit, and that ratio's relative error, in each stretch of time (0) or space (1)."""
+    classes, sums = curve.classes, curve.tally.powers.sum(1 - axis)
+    count = np.where((total := sums[..., 0].sum(1)) > 0, total, np.nan)
+    ratios = sums[..., 2] @ (curve.tally.unit**2 / curve.expected[classes.of_bin]) / count
+    return ratios, np.sqrt(sums[..., 0] @ (classes.variance * classes.count)[classes.of_bin]) / count
+
+
+def curve_findings(curve: Curve) -> list[Finding]:
+    findings = []
+    for axis, name in enumerate(("time", "position")):
+        ratios, errors = regional_ratios(curve, axis)
+        logs = np.log(np.maximum(ratios, 1e-9))
+        beyond = np.abs(logs) - stats.norm.isf(_CHANCE / 2 / ratios.size) * errors
+        worst = int(np.nanargmax(beyond))
+        failure = (
+            f"Its noise depends on {name}, not on u alone: in part {worst + 1} of {ratios.size} it is "
+            f"{ratios[worst]:.2f} times what u predicts."
+        )
+        findings.append(Finding(f"stability in {name}", float(beyond[worst]), _REGION_ALLOWANCE, failure))
+    kurtosis = float(np.median(curve.classes.kurtosis))
+    failure = f"It moves in jumps or spikes: the residuals' kurtosis is {kurtosis:.3g}, where Gaussian noise has 3."
+    return [*findings, Finding("no jumps", kurtosis, _MOST_KURTOSIS, failure)]

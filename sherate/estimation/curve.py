@@ -1,0 +1,189 @@
+"""sigma^2(u) from a tally: the smooth curve whose blurred values match the mean squared residuals.
+
+In each class of P u,    E r^2 = gain * (mean of the level f(u) over the values felt) + the sensor's part,
+
+where f = sigma^2 dt / dx. The values felt depend on r, but their means by class do not: the classes are instruments.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from scipy.interpolate import CubicSpline
+
+from sherate.core.arrays import Array
+from sherate.core.errors import InputError
+from sherate.estimation.calibration import Calibration
+from sherate.estimation.smoothing import Posterior, posterior, prior_shapes
+from sherate.estimation.tally import BINS, Tally
+
+_LEAST_BEYOND = 30  # points on each side of a value that gets an estimate
+_BLUR_DOUBT = 0.15  # the share of the blur's correction that counts as uncertain
+_BAND_DRAWS = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Neighbouring bins, merged until each class has enough points. Squares are in the units of u.
+
+    `variance` is that of `square`, over its expectation squared. `felt[class, bin]` sums to 1 in each class.
+    """
+
+    of_bin: Array
+    count: Array
+    u: Array
+    square: Array
+    kurtosis: Array
+    variance: Array
+    felt: Array
+
+
+def classify(tally: Tally, inflation: float, sensor: float) -> Classes:
+    sums = tally.powers.sum((0, 1))
+    total = sums[:, 0].sum()
+    of_bin, number, held = np.empty(BINS, int), 0, 0.0
+    least = max(40, math.sqrt(total))  # with fewer, the class means would depend on r after all
+    for index, (count, left) in enumerate(zip(sums[:, 0], total - np.cumsum(sums[:, 0]), strict=True)):
+        of_bin[index], held = number, held + count
+        if held >= least and left >= least:
+            number, held = number + 1, 0.0
+    if number < 3:
+        raise InputError("The field takes too few distinct values to trace a curve; check that it is the right array.")
+    merging = 1.0 * (of_bin == np.arange(number + 1)[:, None])
+    count, first, second, fourth = (merging @ sums).T
+    square = (second - merging @ (sums[:, 1] ** 2 / np.maximum(sums[:, 0], 1) * (sums[:, 0] > least))) / count
+    square = np.maximum(square, 1e-12 * square.mean())
+    kurtosis = fourth / count / np.maximum(second / count, 1e-12 * square.mean()) ** 2
+    usual = max(3.0, float(np.median(kurtosis)))
+    variance = (np.where(kurtosis > 1.5 * usual, kurtosis, usual) - 1) * inflation / count
+    felt = merging @ tally.felt / count[:, None]
+    u = merging @ (sums[:, 0] * tally.centres) / count
+    return Classes(of_bin, count, u, square * tally.unit**2, kurtosis, variance, _sharpened(felt, tally, sensor))
+
+
+def _sharpened(felt: Array, tally: Tally, sensor: float) -> Array:
+    """Draw each class's values towards their mean, until the sensor's variance is gone from them."""
+    if sensor <= 0:
+        return felt
+    mean = felt @ tally.centres
+    apart = tally.centres - mean[:, None]
+    spread = np.sum(felt * apart**2, 1)
+    moved = mean[:, None] + apart * np.sqrt(np.maximum(1 - sensor / np.maximum(spread, sensor), 0))[:, None]
+    place = np.interp(moved, tally.centres, np.arange(BINS)).clip(0, BINS - 1 - 1e-9)
+    cells, part = (place.astype(int) + BINS * np.arange(len(felt))[:, None]).ravel(), place % 1
+    shared = [np.bincount(cells + side, (felt * w).ravel(), felt.size) for side, w in enumerate((1 - part, part))]
+    return np.asarray(shared[0] + shared[1]).reshape(felt.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The level f = sigma^2 dt / dx.
+
+    `spline(u)` gives the weights of the nodes' values of log f, whose posterior is `fit`. `expected` is each class's
+    fitted mean square, and `blur` the log of the factor by which it is blurred.
+    """
+
+    tally: Tally
+    classes: Classes
+    calibration: Calibration
+    spline: CubicSpline
+    fit: Posterior
+    expected: Array
+    blur: Array
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The values of u between which the data allow an estimate."""
+        return float(self.spline.x[0]), float(self.spline.x[-1])
+
+    def points(self, count: int) -> Array:
+        """Values of u across the span, closer together where the data are dense."""
+        return np.asarray(np.interp(np.linspace(0, 1, count), np.linspace(0, 1, self.spline.x.size), self.spline.x))
+
+    def reaches(self, u: Array) -> Array:
+        """Whether there are data on both sides of each u, within a fiftieth of the span or a few bins."""
+        low, high = self.span
+        edges, below = self.tally.edges, np.r_[0, np.cumsum(self.tally.powers[..., 0].sum((0, 1)))]
+        near = np.maximum((high - low) / 50, 3 * np.interp(u, self.tally.centres, np.diff(edges)))
+        left, here, right = (np.interp(u + side * near, edges, below) for side in (-1, 0, 1))
+        return np.asarray((low <= u) & (u <= high) & (here - left >= 1) & (right - here >= 1))
+
+    def bands(self, u: Array, confidence: float, rng: np.random.Generator) -> Array:
+        """Rows of f, its pointwise band and its simultaneous band at `u`; NaN where the data do not reach."""
+        rows, reached = np.full((5, u.size), np.nan), self.reaches(u)
+        everywhere = self.points(300)
+        roots = self._roots(everywhere[self.reaches(everywhere)])
+        draws = (
+            roots / np.linalg.norm(roots, axis=1, keepdims=True) @ rng.standard_normal((roots.shape[1], _BAND_DRAWS))
+        )
+        widths = stats.norm.ppf((1 + confidence) / 2), np.quantile(np.abs(draws).max(0), confidence)
+        error = np.linalg.norm(self._roots(u[reached]), axis=1)
+        steps = np.array([0, -widths[0], widths[0], -max(widths), max(widths)])
+        rows[:, reached] = np.exp(self.spline(u[reached]) @ self.fit.mean + np.clip(steps[:, None] * error, -50, 50))
+        return rows
+
+    def _roots(self, u: Array) -> Array:
+        """The error of log f(u) as a sum over independent normals: the fit's, the calibration's and the blur's."""
+        weights, calibration = self.spline(u), self.calibration
+        level = np.exp(weights @ self.fit.mean)
+        sensed = calibration.matcher.sensor_gain * calibration.matcher.correlations.scale / (calibration.gain * level)
+        shared = np.column_stack([np.ones_like(level), sensed]) @ _root(calibration.covariance[1:3, 1:3])
+        blur = _BLUR_DOUBT * np.interp(u, self.classes.u, self.blur)
+        return np.column_stack([weights @ _root(self.fit.covariance), shared, blur])
+
+
+def _root(covariance: Array) -> Array:
+    sizes, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * np.sqrt(np.maximum(sizes, 0)))
+
+
+def fit_curve(tally: Tally, calibration: Calibration) -> Curve:
+    classes = classify(tally, calibration.matcher.correlations.inflation, calibration.sensor)
+    below = np.r_[0, np.cumsum(tally.powers[..., 0].sum((0, 1)))]
+    first = np.searchsorted(below, _LEAST_BEYOND, side="left")
+    last = np.searchsorted(below, below[-1] - _LEAST_BEYOND, side="right") - 1
+    places = np.linspace(min(first, last - 1), last, round(np.clip(below[-1] ** (1 / 3), 24, 150)))
+    nodes = np.interp(places, np.arange(BINS + 1), tally.edges)
+    spline = CubicSpline(nodes, np.eye(nodes.size), bc_type="natural")
+    inside = np.clip(tally.centres, nodes[0], nodes[-1])
+    basis = (
+        spline(inside) + spline(inside, 1) * np.clip(tally.centres - inside, *np.ptp(nodes) * np.r_[-0.1, 0.1])[:, None]
+    )
+    floor, felt = calibration.sensor * calibration.matcher.sensor_gain, calibration.gain * classes.felt
+
+    def improved(values: Array, priors: list[Array]) -> Posterior:
+        level = np.exp(basis @ values)
+        expected = felt @ level + floor
+        weights = 1 / (expected * np.sqrt(classes.variance))
+        slopes = felt * level @ basis
+        return posterior(slopes * weights[:, None], (classes.square - expected + slopes @ values) * weights, priors)
+
+    signal = np.maximum(classes.square - floor, 0.1 * classes.square)
+    values = np.interp(nodes, classes.u, np.log(signal / calibration.gain))
+    shapes = prior_shapes([nodes, places])
+    priors = shapes[9:10]  # one rough prior brings the fit close, before all are tried
+    for search in (True, False):
+        for _ in range(12):
+            fit = improved(values, priors)
+            step = fit.mean - values
+            values = values + step / max(1, np.abs(step).max() / 1.5)
+            if np.abs(step / np.sqrt(np.abs(np.diag(fit.covariance)) + 1e-12)).max() < 0.3:
+                break
+        if search:
+            fit = improved(values, shapes)
+            values, priors = values + np.clip(fit.mean - values, -1.5, 1.5), fit.priors
+    blurred = felt @ np.exp(basis @ fit.mean)
+    sharp = calibration.gain * np.exp(spline(np.clip(classes.u, nodes[0], nodes[-1])) @ fit.mean)
+    return Curve(tally, classes, calibration, spline, fit, blurred + floor, np.log(blurred / sharp))
+
+
+def constancy(classes: Classes) -> float:
+    """The p-value of a constant sigma: chi-squared tests on the first 1, 2, 4, ... cosines in the rank of u."""
+    weights = 1 / classes.variance
+    scores = (classes.square / np.average(classes.square, weights=weights) - 1) * np.sqrt(weights)
+    rank = (np.cumsum(weights) - weights / 2) / weights.sum()
+    sizes = 2 ** np.arange(min(7, int(math.log2(scores.size - 1)) + 1))
+    cosines = np.linalg.qr(np.sqrt(weights)[:, None] * np.cos(np.pi * np.outer(rank, np.arange(sizes[-1] + 1))))[0]
+    totals = np.cumsum((scores @ cosines[:, 1:]) ** 2)[sizes - 1]
+    return float(min(1, sizes.size * stats.chi2.sf(totals, sizes).min()))
