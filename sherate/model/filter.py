@@ -8,6 +8,7 @@ import numpy as np
 
 from sherate.core.arrays import Array
 from sherate.model.operator import Operator
+from sherate.numerics.differences import Difference
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,8 @@ class Differenced:
 
     def apply(self, values: Array, axes: tuple[Array, ...], t: Array | float, *, adjoint: bool = False) -> Array:
         """On a torus; elsewhere the result is right only at `reach` from the edges."""
-        return self.operator.apply(
-            values, axes, t, cells=self.cells, stencil=self.stencil, periodic=True, adjoint=adjoint
-        )
+        difference = self.operator.difference(axes, t, cells=self.cells, stencil=self.stencil)
+        return (difference.adjoint() if adjoint else difference).apply(values, periodic=True)
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,16 @@ class Stepped:
     def reach(self) -> tuple[int, int]:
         return self.steps, self.steps
 
+    def step(self, axes: tuple[Array, ...], t: Array | float) -> Difference:
+        """One step, from time `t`."""
+        taps = {offset: self.dt * weight for offset, weight in self.operator.difference(axes, t).taps.items()}
+        centre = (0,) * len(axes)
+        return Difference(taps | {centre: 1 + taps[centre]}, 0)
+
     def apply(self, values: Array, axes: tuple[Array, ...], t: Array | float, *, adjoint: bool = False) -> Array:
-        for step in range(self.steps)[:: -1 if adjoint else 1]:
-            change = self.operator.apply(values, axes, t + step * self.dt, periodic=True, adjoint=adjoint)
-            values = values + self.dt * change
+        for number in range(self.steps)[:: -1 if adjoint else 1]:
+            step = self.step(axes, t + number * self.dt)
+            values = (step.adjoint() if adjoint else step).apply(values, periodic=True)
         return values
 
 
@@ -73,9 +79,9 @@ class Stage:
             jumps[frame + 1] += sign * (edge - frame)
         return {frame: jump for frame, jump in jumps.items() if jump}
 
-    def share(self, frames: Array | int) -> Array:
-        """The weight in time of each frame."""
-        return np.asarray(np.clip(np.minimum(self.stop, frames + 1) - np.maximum(self.start, frames), 0, None))
+    def share(self, frame: int) -> float:
+        """The weight in time of a frame."""
+        return max(min(self.stop, frame + 1) - max(self.start, frame), 0)
 
     def on_torus(self, shape: tuple[int, ...]) -> Array:
         """`weights` on a torus of this shape, anchored at site 0."""

@@ -43,13 +43,14 @@ def cell_covariance(lags: Array, beta: float | None, dim: int) -> Array:
     return covariance
 
 
-def torus_spectrum(sites: int, beta: float | None, dim: int) -> Array:
+def torus_spectrum(sites: int, beta: float | None, dim: int, *, clipped: bool = True) -> Array:
     """Eigenvalues of the noise's covariance on a torus of unit cells, with distances taken the short way round.
 
-    In dimension 3 a few come out slightly negative and are set to 0; the manual gives what that changes.
+    In dimension 3 a few are slightly negative, and noise can be drawn only with them `clipped` to 0.
     """
     lags = np.minimum(np.arange(sites), sites - np.arange(sites))
-    return np.maximum(np.fft.fftn(cell_covariance(lags, beta, dim)).real, 0)
+    spectrum = np.fft.fftn(cell_covariance(lags, beta, dim)).real
+    return np.maximum(spectrum, 0) if clipped else spectrum
 
 
 @lru_cache(maxsize=16)

@@ -6,7 +6,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,7 @@ from sherate.core.arrays import Array
 from sherate.core.errors import InputError, require_count
 from sherate.model.formula import Formula, parse_list
 from sherate.model.grid import AXIS_NAMES, coordinates, describe_site
-from sherate.numerics.differences import Difference, first_difference, second_difference
+from sherate.numerics.differences import Difference, Offset, first_difference, second_difference
 from sherate.numerics.expression import Expression, number
 
 Coefficients = Formula | Sequence[Formula] | Sequence[Sequence[Formula]]
@@ -62,6 +64,7 @@ class Operator:
         first = self.a[0][0]
         return first.value if first.is_number and self == Operator.parse(first.value, dim=self.dim) else None
 
+    @lru_cache(maxsize=64)  # noqa: B019 (an operator is a small value)
     def terms(self, stencil: str) -> list[Term]:
         """S^h as a sum of coefficient times difference, with equal coefficients gathered."""
         sides = range(self.dim)
@@ -75,31 +78,21 @@ class Operator:
             gathered[key] = gathered[key] + difference if key in gathered else difference
         return [(coefficient, difference) for (coefficient, _), difference in gathered.items() if coefficient != _ZERO]
 
-    def apply(
-        self,
-        values: Array,
-        axes: tuple[Array, ...],
-        t: Array | float,
-        *,
-        cells: int = 1,
-        stencil: str = "centred",
-        periodic: bool = False,
-        adjoint: bool = False,
-    ) -> Array:
-        """S^h, or its transpose, on `values[..., x, y, z]`, with h = `cells` sites. `t` broadcasts against `values`.
+    def difference(
+        self, axes: tuple[Array, ...], t: Array | float, *, cells: int = 1, stencil: str = "centred"
+    ) -> Difference:
+        """S^h on these sites, with h = `cells` sites, as one difference whose weights vary as the coefficients do.
 
-        Unless `periodic`, the result is NaN where the stencil reaches past an edge.
+        `t` broadcasts against a frame.
         """
         h = cells * float(axes[0][-1] - axes[0][0]) / (axes[0].size - 1)
-        where = {**coordinates(axes), "t": t}
-        result = np.zeros(np.shape(values))
+        where, taps = {**coordinates(axes), "t": t}, dict[Offset, Any]()
         for coefficient, difference in self.terms(stencil):
-            weight = coefficient(**{name: where[name] for name in coefficient.variables})
-            if adjoint:
-                result += difference.adjoint().apply(weight * values, h, cells=cells, periodic=periodic)
-            else:
-                result += weight * difference.apply(values, h, cells=cells, periodic=periodic)
-        return result
+            weight = coefficient(**{name: where[name] for name in coefficient.variables}) / h**difference.order
+            for offset, factor in difference.taps.items():
+                sites = tuple(cells * step for step in offset)
+                taps[sites] = taps.get(sites, 0) + factor * weight
+        return Difference(taps, 0)
 
     def extremes(self, axes: tuple[Array, ...], t_end: float) -> "Extremes":
         """Survey the coefficients on these sites from time 0 to `t_end`; refuse them unless uniformly elliptic."""

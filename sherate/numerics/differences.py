@@ -8,6 +8,7 @@ centred:  D_i f = (f(x + h e_i) - f(x - h e_i)) / (2h)   D_ij = D_i D_j for i !=
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +21,12 @@ STENCILS = ("forward", "centred")
 
 @dataclass(frozen=True)
 class Difference:
-    """D f(x) = h^-order sum of weight * f(x + h offset), over `taps`, a map from offset to weight."""
+    """D f(x) = h^-order sum of weight * f(x + h offset), over `taps`, a map from offset to weight.
 
-    taps: Mapping[Offset, float]
+    `apply` and `adjoint` also take weights that are arrays over the sites.
+    """
+
+    taps: Mapping[Offset, Any]
     order: int
 
     def __add__(self, other: "Difference") -> "Difference":
@@ -40,7 +44,13 @@ class Difference:
 
     def adjoint(self) -> "Difference":
         """The D* with sum(g D f) = sum(f D* g)."""
-        return Difference({tuple(-i for i in offset): weight for offset, weight in self.taps.items()}, self.order)
+        taps = {
+            tuple(-i for i in offset): np.roll(weight, offset, tuple(range(-len(offset), 0)))
+            if np.ndim(weight)
+            else weight
+            for offset, weight in self.taps.items()
+        }
+        return Difference(taps, self.order)
 
     def symbol(self, frequencies: Sequence[Array | float], h: float) -> Array:
         """The factor by which D multiplies exp(i xi . x); `frequencies` are the components of xi."""
@@ -51,22 +61,22 @@ class Difference:
         )
         return np.asarray(sum(terms)) / h**self.order
 
-    def apply(self, values: Array, h: float, *, cells: int = 1, periodic: bool = False) -> Array:
+    def apply(self, values: Array, h: float = 1, *, cells: int = 1, periodic: bool = False) -> Array:
         """Apply D along the last axes of `values`, on a lattice where h spans `cells` sites.
 
         The result has the shape of `values`. Unless `periodic`, it is NaN where D reaches past an edge.
         """
         values = np.asarray(values)
-        offsets = np.array(list(self.taps)) * cells
-        axes = tuple(range(-offsets.shape[1], 0))
+        axes = tuple(range(-len(next(iter(self.taps))), 0))
         result = np.zeros(values.shape, np.result_type(values, np.float32))
-        for offset, weight in zip(offsets, self.taps.values(), strict=True):
-            result += weight * np.roll(values, tuple(-offset), axes)
-        result /= h**self.order
+        for offset, weight in self.taps.items():
+            shifted = np.roll(values, [-cells * i for i in offset], axes) if any(offset) else values
+            result += weight / h**self.order * shifted
         if not periodic:
+            offsets = np.array(list(self.taps)) * cells
             for axis, before, after in zip(axes, -offsets.min(0), offsets.max(0), strict=True):
                 along = np.moveaxis(result, axis, 0)
-                along[:before] = along[max(len(along) - after, 0) :] = np.nan
+                along[: max(before, 0)] = along[max(len(along) - after, 0) :] = np.nan
         return result
 
 

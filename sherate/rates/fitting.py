@@ -54,7 +54,7 @@ def simulated_study(settings: RateSettings, equation: Equation, groups: Array, c
         if (noise := found.noise_share.max()) > _MOST_NOISE:
             verdict = Judgement(
                 Verdict.INCONCLUSIVE,
-                f"Sampling noise is {noise:.0%} of the error's power at h = {step_text(h[found.noise_share.argmax()])}; "
+                f"At h = {step_text(h[found.noise_share.argmax()])} noise is {noise:.0%} of the error's p-th power; "
                 f"at least {math.ceil(3 * noise / (1 - noise))} times as many paths would be needed.",
             )
         return fit, coarse, verdict

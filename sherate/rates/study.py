@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,6 +57,10 @@ class Plan:
         kind = Isometry if settings.route == "isometry" else DirectFunction if settings.estimator() else DirectFilter
         return [[kind(settings, self.equation, h, eps, factor) for _, h, eps in settings.steps()] for factor in (1, 2)]
 
+    def repeats(self, sampler: "Sampler") -> int:
+        """Tori for each path. A cheap level has few independent anchors, and would be the noisiest of the fit."""
+        return min(max(1, int(self.samplers[0][-1].cost / sampler.cost / 3 / sampler.coarsening)), 16)
+
     @cached_property
     def scores(self) -> Scores:
         sampler = self.samplers[0][0]
@@ -76,7 +81,7 @@ def plan(settings: RateSettings, *, seconds: float = DEFAULT_SECONDS) -> Plan:
     remedy = "lower the last of the levels"
     if (sites := max(sampler.refinement.sites for sampler in samplers)) > MAX_CELLS:
         raise InputError(f"The finest level has {sites:.3g} sites, too many for memory; {remedy}.")
-    each = sum(sampler.cost for sampler in samplers)
+    each = sum(sampler.cost * draft.repeats(sampler) for sampler in samplers)
     paths = settings.paths or max(LEAST_PATHS, int(seconds / each))
     if paths * each > MAX_SECONDS:
         raise InputError(f"The study needs {paths * each:.2g} core-seconds, past the limit of 1e8; {remedy}, or paths.")
@@ -94,20 +99,18 @@ def run_piece(plan: Plan, index: int) -> dict[str, Array]:
         parts = [Normalization.of(settings, diffusivity, h, eps) for _, h, eps in settings.steps()]
         return {"norms": np.array([[part.norm(p) for part in parts] for p in settings.p])}
 
-    def sums(sampler: "Sampler", level: int, path: int) -> Array:
-        stop_if_abandoned()
-        one = sampler.sample(*sampler.start(settings.seed, path, level, sampler.coarsening), plan.scores)
-        columns = one.error, one.normalization, one.sigma_sq, one.raw, one.twin
-        return node_sums(plan.scores(one.u), columns, sampler.coarsening)
+    def sums(sampler: "Sampler", level: int) -> Array:
+        total = np.zeros(())
+        for key in product(paths, [level], [sampler.coarsening], range(plan.repeats(sampler))):
+            stop_if_abandoned()
+            one = sampler.sample(*sampler.start(settings.seed, *key), plan.scores)
+            columns = one.error, one.normalization, one.sigma_sq, one.raw, one.twin
+            total = total + node_sums(plan.scores(one.u), columns, sampler.coarsening)
+        return total
 
     paths, levels = range(index, settings.paths or 0, plan.pieces), [level for level, _, _ in settings.steps()]
     with np.errstate(over="ignore", invalid="ignore"):
-        totals = np.array(
-            [
-                [sum(sums(sampler, level, path) for path in paths) for sampler, level in zip(row, levels, strict=True)]
-                for row in plan.samplers
-            ]
-        )
+        totals = np.array([list(map(sums, samplers, levels)) for samplers in plan.samplers])
     if not np.isfinite(totals).all():
         raise InputError("sigma^2 overflows on the simulated field; give a sigma that grows no faster than u.")
     return {"sums": totals}

@@ -7,20 +7,20 @@ coefficients each Fourier mode does so alone, and a run of n like frames costs l
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 
 import numpy as np
 from scipy import fft
 
 from sherate.core.arrays import Array
 from sherate.core.parallel import stop_if_abandoned
-from sherate.model.field import frames_a_block
 from sherate.model.filter import Filter, Stage, Stepped
 from sherate.model.grid import AXIS_NAMES, Grid
 from sherate.model.noise import roughness, torus_spectrum
 from sherate.model.operator import Operator
 
-_NODES = {1: 17, 2: 5, 3: 3, 4: 3}  # along each variable of the coefficients, by how many there are
+_HOLDS = 64  # the variance is then that of coefficients which change in this many small jumps during the filter
+_NODES = {1: 13, 2: 5, 3: 3, 4: 3}  # along each variable of the coefficients, by how many there are
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def filter_variance(
     if operator.variables:
         if history is None:
             history = min((sum(filter.reach) * grid.dx) ** 2 / operator.extremes(grid.axes, t0).least, t0)
-        kernels = adjoint_kernels(filter, lattice, t0, sites, history)
+        kernels = adjoint_kernels(filter, lattice, t0, sites, history, hold=1 + len(filter.frames) // _HOLDS)
         squares = sum((noise_norm(kernel, grid, lattice.beta) for kernel in kernels), np.zeros(len(sites)))
     else:
         squares = np.full(len(sites), _by_modes(filter, lattice, t0 if history is None else history))
@@ -80,7 +80,8 @@ def variance_at_anchors(
     if not any(varying):
         return np.full(len(places), values.item())
     kept = [node for node, varies in zip(nodes, varying, strict=True) if varies]
-    return np.asarray(RegularGridInterpolator(kept, values.reshape([len(node) for node in kept]))(places[:, varying]))
+    table, method = values.reshape([len(node) for node in kept]), "cubic" if min(map(len, kept)) > 3 else "linear"
+    return np.asarray(RegularGridInterpolator(kept, table / table.mean(), method)(places[:, varying]) * table.mean())
 
 
 @dataclass(frozen=True)
@@ -133,63 +134,60 @@ def _by_modes(filter: Filter, lattice: Lattice, history: float) -> float:
         cross = 2 * (run.ac * kernel * source.conj()).real
         squares = squares + run.aa * abs(kernel) ** 2 + cross + run.cc * abs(source) ** 2
         kernel = run.decay * kernel + run.gain * source
-    return float(np.sum(squares * _mode_weights(size, lattice.beta, grid.dim)))
-
-
-@lru_cache(maxsize=8)
-def _mode_weights(size: int, beta: float | None, dim: int) -> Array:
-    """The w for which sum(w |rfftn(f)|^2) is the variance of sum(f noise), on a torus of unit cells."""
-    weights: Array = torus_spectrum(size, beta, dim)[..., : size // 2 + 1] / size**dim
-    weights[..., 1 : (size + 1) // 2] *= 2
-    return weights
-
-
-def adjoint_kernels(filter: Filter, lattice: Lattice, t0: float, sites: Array, history: float) -> Iterator[Array]:
-    """Yield the filter's weights [anchor, x, ...] on the field after each step, from the last step to `history` before
-    the anchor. They are also its weights on that step's noise. The grid wraps, so leave room around the anchors.
-    """
-    interval, step = lattice.dt * lattice.every, Stepped(lattice.operator, lattice.dt)
-    kernel = np.zeros((len(sites), *lattice.grid.shape))
-    frames = range(filter.frames.stop - 1, -round(history / interval), -1)
-    for frame, source in zip(frames, _sources(filter, lattice, t0, sites, frames), strict=True):
-        stop_if_abandoned()
-        kernel = kernel + source
-        for back in range(1, lattice.every + 1):
-            yield kernel
-            kernel = step.apply(kernel, lattice.grid.axes, t0 + frame * interval - back * lattice.dt, adjoint=True)
-
-
-def noise_norm(kernel: Array, grid: Grid, beta: float | None) -> Array:
-    """The variance of sum(kernel noise) over the last `grid.dim` axes, for noise averaged over unit cells."""
-    space, size = tuple(range(-grid.dim, 0)), _torus_size(grid)
-    if beta is None:
-        return np.asarray(np.sum(kernel**2, axis=space))
-    modes = fft.rfftn(kernel, (size,) * grid.dim, space)
-    return np.asarray(np.sum(_mode_weights(size, beta, grid.dim) * abs(modes) ** 2, axis=space))
+    return float(np.sum(squares * _mode_weights(grid, lattice.beta)))
 
 
 def _torus_size(grid: Grid) -> int:
     return grid.nx if grid.boundary == "periodic" else int(fft.next_fast_len(2 * grid.x.size, real=True))
 
 
-def _sources(filter: Filter, lattice: Lattice, t0: float, sites: Array, frames: range) -> Iterator[Array]:
-    """Yield the weights [anchor, x, ...] that the filter puts on each of `frames`."""
-    grid, directions = lattice.grid, tuple(range(lattice.grid.dim))
+@lru_cache(maxsize=8)
+def _mode_weights(grid: Grid, beta: float | None) -> Array:
+    """The w for which sum(w |rfftn(f)|^2) is the variance of sum(f noise), for noise averaged over unit cells."""
+    size = _torus_size(grid)
+    spectrum = torus_spectrum(size, beta, grid.dim, clipped=grid.boundary == "periodic")
+    weights: Array = spectrum[..., : size // 2 + 1] / size**grid.dim
+    weights[..., 1 : (size + 1) // 2] *= 2
+    return weights
+
+
+def noise_norm(kernel: Array, grid: Grid, beta: float | None) -> Array:
+    """The variance of sum(kernel noise) over the last `grid.dim` axes, for noise averaged over unit cells."""
+    space = tuple(range(-grid.dim, 0))
+    if beta is None:
+        return np.asarray(np.sum(kernel**2, axis=space))
+    modes = fft.rfftn(kernel, (_torus_size(grid),) * grid.dim, space)
+    return np.asarray(np.sum(_mode_weights(grid, beta) * (modes.real**2 + modes.imag**2), axis=space))
+
+
+def adjoint_kernels(
+    filter: Filter, lattice: Lattice, t0: float, sites: Array, history: float, hold: int = 1
+) -> Iterator[Array]:
+    """Yield the filter's weights [anchor, x, ...] on the field after each step, from the last step to `history` before
+    the anchor. They are also its weights on that step's noise. The grid wraps, so leave room around the anchors.
+
+    Coefficients that depend on t are held still for `hold` frames at a time.
+    """
+    grid, interval, stepped = lattice.grid, lattice.dt * lattice.every, Stepped(lattice.operator, lattice.dt)
     placed = [
-        np.stack([np.roll(stage.on_torus(grid.shape), tuple(site), directions) for site in sites])
+        np.stack([np.roll(stage.on_torus(grid.shape), tuple(site), tuple(range(grid.dim))) for site in sites])
         for stage in filter.stages
     ]
-    rows = frames_a_block(placed[0].shape)
-    for first in range(0, len(frames), rows):
-        block = np.reshape(frames[first : first + rows], (-1, *[1] * placed[0].ndim))
-        t = t0 + block * lattice.dt * lattice.every
-        total = np.zeros((len(block), *placed[0].shape))
-        for stage, weights in zip(filter.stages, placed, strict=True):
-            if not (share := stage.share(block)).any():
-                continue
-            if stage.through is not None and "t" in stage.through.operator.variables:
-                weights = stage.through.apply(np.broadcast_to(weights, total.shape), grid.axes, t, adjoint=True)
-            elif stage.through is not None:
-                weights = stage.through.apply(weights, grid.axes, t0, adjoint=True)
-            total += share * weights
-        yield from total
+    kernel, frames = np.zeros(placed[0].shape), range(filter.frames.stop - 1, -round(history / interval), -1)
+    hold = hold if "t" in lattice.operator.variables else max(len(frames), 1)
+    for held in (frames[first : first + hold] for first in range(0, len(frames), hold)):
+        t = t0 + interval * (held[0] + held[-1]) / 2
+        steps = [stepped.step(grid.axes, t - back * lattice.dt).adjoint() for back in range(1, lattice.every + 1)]
+        sources = [
+            (stage, stage.through.apply(weights, grid.axes, t, adjoint=True) if stage.through else weights)
+            for stage, weights in zip(filter.stages, placed, strict=True)
+            if stage.start < held[0] + 1 and stage.stop > held[-1]
+        ]
+        for shares, run in groupby(held, lambda frame, active=sources: [stage.share(frame) for stage, _ in active]):
+            source = sum(share * weights for share, (_, weights) in zip(shares, sources, strict=True))
+            for _ in run:
+                stop_if_abandoned()
+                kernel = kernel + source
+                for step in steps:
+                    yield kernel
+                    kernel = step.apply(kernel, periodic=True)

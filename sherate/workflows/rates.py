@@ -33,9 +33,7 @@ def rate(
 
     folder, resolved = Path(out), planned.settings
     require_report_folder(folder)
-    # Nothing identifies a Python function from one run to the next, so its pieces are not kept.
-    resumable = not (callable(resolved.sigma) or callable(resolved.method))
-    (study,) = run_plans([planned], folder=folder if resumable else None, threads=threads)
+    (study,) = run_plans([planned], folder=folder, threads=threads)
     write_result(folder / "result.json", rate_record(study))
     summary = "How fast the estimate of $\\sigma^2$ converges as $h \\to 0$, beside the exponent that the paper claims."
     write_report(Page("Rate study", summary, [study.section()], study.table(), seed=resolved.seed), folder)
