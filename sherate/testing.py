@@ -119,7 +119,7 @@ def _level_errors(steps: Array, errors: ArrayLike, p: float) -> tuple[Array, Arr
         remedy = "give absolute errors" if np.isfinite(value) else "check that the method is stable at this step"
         raise InputError(f"The error at {level_text(steps, level)} is {value}{which}; {remedy}.")
     scale = samples.max(axis=1)
-    for level in np.flatnonzero(scale == 0):
+    for level in np.flatnonzero(scale == 0).tolist():
         raise InputError(
             f"The error at {level_text(steps, level)} is 0, which has no logarithm; "
             "drop the level if it is the reference, or take a problem that the method does not solve exactly."
@@ -133,7 +133,7 @@ def _level_errors(steps: Array, errors: ArrayLike, p: float) -> tuple[Array, Arr
     others = np.zeros_like(powers)
     others[1:] += np.cumsum(powers, axis=0)[:-1]
     others[:-1] += np.cumsum(powers[::-1], axis=0)[-2::-1]
-    for level in np.flatnonzero(others.min(axis=0) == 0):
+    for level in np.flatnonzero(others.min(axis=0) == 0).tolist():
         raise InputError(f"The error at {level_text(steps, level)} rests on one replicate alone; give more replicates.")
     return scale * powers.mean(axis=0) ** (1 / p), scale * (others / (len(powers) - 1)) ** (1 / p)
 

@@ -20,12 +20,17 @@ def command(
         Path | None, Option(help="Folder for the report, the result and saved work.  [default: sherate-run/STUDY]")
     ] = None,
     seed: Annotated[int | None, Option(help="Seed of the random numbers.  [default: the study's]")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the study and estimate its cost; run nothing.")] = False,
     threads: options.Threads = None,
     json: options.Json = False,
 ) -> None:
     """Measure rates over a grid of settings. After an interruption, the same command resumes."""
     from sherate.cli import console
-    from sherate.workflows.studies import run_study
+    from sherate.workflows.studies import run_study, study_cost
+
+    if dry_run:
+        (console.print_json if json else console.print_table)(study_cost(study))
+        return
 
     folder = Path("sherate-run", study.stem) if out is None else out
     with console.showing_progress():

@@ -106,6 +106,10 @@ def _amounts(difference: Difference) -> list[Cell]:
     if difference.change is None or difference.allowed is None:
         return ["not in the baseline" if difference.baseline is None else "not in this run", None]
     if difference.logarithmic:
-        change, allowed = (100 * math.expm1(min(value, 100)) for value in (difference.change, difference.allowed))
-        return [f"{change:+.3g}%", f"{allowed:.2g}%"]
+        return [_as_ratio(difference.change), _as_ratio(difference.allowed).lstrip("+")]
     return [f"{difference.change:+.3g}", f"{difference.allowed:.2g}"]
+
+
+def _as_ratio(log: float) -> str:
+    ratio = math.exp(min(log, 700))
+    return f"{100 * (ratio - 1):+.3g}%" if ratio < 2 else f"{ratio:.3g} times"

@@ -20,7 +20,7 @@ from sherate.core.evidence import Cell, Link, Page, Table
 from sherate.core.parallel import thread_count
 from sherate.core.plain import plain, to_json
 from sherate.files.baselines import measures, problem_of
-from sherate.files.results import result_record, write_result
+from sherate.files.results import require_result_path, result_record, write_result
 from sherate.files.studies import read_study
 from sherate.numerics.streams import root_seed
 from sherate.rates.study import Plan, RateSettings, RateStudy, plan
@@ -95,6 +95,7 @@ def run_study(
         if scheduler is not None:
             executor = stack.enter_context(dask_executor(scheduler))
         if folder is not None:
+            require_result_path(_result_path(folder, baseline))
             require_report_folder(folder)
         studies = run_plans(plans, folder=folder, executor=executor, threads=threads)
 
@@ -106,6 +107,16 @@ def run_study(
         return result
     command = ["sherate", "run", str(path), *(["--seed", str(seed)] if seed is not None else [])]
     return _write(result, folder, shlex.join(command + (["--baseline", str(baseline)] if check else [])))
+
+
+def study_cost(study: str | PathLike[str]) -> Table:
+    """Check a study file without running it, and estimate the work at each setting."""
+    path = Path(study)
+    with _importing_from(path.parent):
+        plans, labels = _plan_grid(path, read_study(path).grid)
+    rows = [(label, one.settings.paths, one.pieces, one.cost) for label, one in zip(labels, plans, strict=True)]
+    total = "all", None, sum(one.pieces for one in plans), sum(one.cost for one in plans)
+    return Table("Estimated work", ["setting", "paths", "pieces", "core-seconds"], [*rows, total])
 
 
 @contextmanager
@@ -165,11 +176,15 @@ def _record(title: str, labels: Sequence[str], studies: Sequence[RateStudy]) -> 
     )
 
 
-def _write(result: StudyResult, folder: Path, command: str) -> StudyResult:
-    path, check = folder / "result.json", result.baseline
+def _result_path(folder: Path, baseline: str | PathLike[str] | None) -> Path:
     # Were the baseline overwritten, a run that failed would pass the second time.
-    if check and path.exists() and path.samefile(check.path):
-        path = folder / "latest.json"
+    path = folder / "result.json"
+    return folder / "latest.json" if baseline and path.exists() and path.samefile(baseline) else path
+
+
+def _write(result: StudyResult, folder: Path, command: str) -> StudyResult:
+    check = result.baseline
+    path = _result_path(folder, check.path if check else None)
     sections = [check.section()] if check else []
     for place, (label, study) in enumerate(zip(result.labels, result.studies, strict=True)):
         section = study.section()
