@@ -1,7 +1,11 @@
 """xarray's labelled arrays, and NetCDF files through them."""
 
 import dataclasses
+import subprocess
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,14 +17,17 @@ if TYPE_CHECKING:
     import xarray
 
 MAX_LABELS = 2**28
+_HEADER_SECONDS = 20
+_READ_HEADER = "import sys, netCDF4; f = netCDF4.Dataset(sys.argv[1]); [vars(v) for v in (f, *f.variables.values())]"
 _DURATIONS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _DURATIONS |= {"millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9}
 _SECONDS = _DURATIONS | {"d": 86400, "h": 3600, "hr": 3600, "min": 60, "sec": 1, "": 1}  # "s" loses its s
 
 
 def read_netcdf(path: Path, options: Options) -> Recording:
-    import netCDF4
-    import xarray
+    with _rehearsal(path):  # these imports take as long
+        import netCDF4
+        import xarray
 
     with netCDF4.Dataset(path.resolve()) as file:  # xarray would load the labels before we could refuse them
         longest = max(map(len, file.dimensions.values()), default=0)
@@ -35,6 +42,21 @@ def read_netcdf(path: Path, options: Options) -> Recording:
         )
     with dataset:  # it opens again by itself when a block is read
         return from_dataset(dataset, options)
+
+
+@contextmanager
+def _rehearsal(path: Path) -> Iterator[None]:
+    """A damaged header can crash or hang the C library, so another process reads it first."""
+    command = [sys.executable, "-P", "-c", _READ_HEADER, str(path.resolve())]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+        try:
+            yield
+            if child.wait(_HEADER_SECONDS) not in (0, 1):  # 1 is an exception, which we shall meet for ourselves
+                raise ValueError("its header crashes the NetCDF library")
+        except subprocess.TimeoutExpired:
+            raise ValueError(f"its header takes over {_HEADER_SECONDS} seconds to read") from None
+        finally:
+            child.kill()
 
 
 def _least_size(file: Any) -> int:

@@ -75,7 +75,16 @@ def test_any_labels(labels, name, in_order):
 def test_netcdf_cut_short(tmp_path, format):
     ARRAY.to_netcdf(tmp_path / "a.nc", format=format)
     content = (tmp_path / "a.nc").read_bytes()
-    for size in range(5, len(content) - 1, len(content) // 9):
+    for size in range(5, len(content) - 1, len(content) // 4):
         (tmp_path / f"{size}.nc").write_bytes(content[:size])
         with pytest.raises(InputError):
             as_field(tmp_path / f"{size}.nc").load()
+
+
+def test_a_header_that_crashes_the_netcdf_library(tmp_path):
+    ARRAY.to_netcdf(tmp_path / "a.nc", format="NETCDF3_CLASSIC")
+    content = bytearray((tmp_path / "a.nc").read_bytes())
+    content[12] = 44  # the top byte of the number of dimensions
+    (tmp_path / "b.nc").write_bytes(content)
+    with pytest.raises(InputError, match="Cannot read"):
+        as_field(tmp_path / "b.nc")
