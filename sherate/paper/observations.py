@@ -17,7 +17,7 @@ SAMPLING = (
     "Standard errors come from leaving out one path at a time, and each comparison is a one-sided $t$ test at 0.1%."
 )
 # The quick run keeps the paper's lattice where sigma varies, since the error depends on the window's true size.
-_QUICK = {"sigma1": (256, 16), "sigma2": (256, 16), "sigma3": (512, 32), "sigma7": (512, 12)}
+_QUICK = {"sigma1": (256, 16), "sigma2": (256, 16), "sigma3": (512, 32), "sigma7": (512, 8)}
 # sigma_3^2 is symmetric about 2 between these troughs, which hold its two inner peaks.
 _INNER = np.abs(U - 2) < 3 * np.pi / 8
 PEAKS = 2 + np.pi / 8 * np.array([-1, 1])

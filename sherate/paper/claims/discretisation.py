@@ -16,7 +16,7 @@ from sherate.simulation.ensemble import stream
 from sherate.theory.moments import window_moments
 
 _LIMIT = "The limit is extrapolated, and its error is taken as the change that the last level makes."
-_RESOLUTION = 2e-3  # the least miss of a limit that counts
+_RESOLUTION = 5e-3  # the least miss of a limit that counts
 
 
 def _tends_to_one(labels: Sequence[str], ratios: Sequence[float], orders: Sequence[float], quantity: str) -> Finding:

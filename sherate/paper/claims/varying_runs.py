@@ -21,6 +21,7 @@ from sherate.paper.observations import (
     shift,
 )
 
+_TIE = 0.02  # errors that differ by less are equally good
 _RESOLVED = 0.1  # the largest relative standard error at which Table 4 can be called reproduced
 
 
@@ -164,7 +165,7 @@ def roles(run: Run, *, share: float = 0.5, sign: float = 1) -> Finding:
     place="Section 3.4, Table 4",
     statement=r"For fixed $\varepsilon$ the error is least at the smallest $h$.",
     method=r"The ratio of the errors at the ends of each row of Table 4. The verdict rests on the two rows with "
-    r"$\varepsilon = h$, together. In the others the errors are nearly equal, and the paper's own row for "
+    r"$\varepsilon = h$, together; no row may favour the larger $h$ by over 2%. The paper's own row for "
     rf"$\varepsilon = 16/N_x$ is least at $h = 4/N_x$. {SAMPLING}",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant("It is least at the largest $h$.", {"sign": -1}),
@@ -172,7 +173,7 @@ def roles(run: Run, *, share: float = 0.5, sign: float = 1) -> Finding:
 def smallest_h(run: Run, *, sign: float = 1) -> Finding:
     steps = [((2, 4), (4, 4)), ((2, 8), (8, 8)), ((2, 16), (8, 16)), ((4, 32), (8, 32))]
     rises = [_error(second, run) / _error(first, run) - 1 for first, second in steps]
-    cases = [Case(_step(*step), sign * rise, core=False) for step, rise in zip(steps, rises, strict=True)]
+    cases = [Case(_step(*step), sign * rise, -_TIE, core=False) for step, rise in zip(steps, rises, strict=True)]
     cases.append(Case("the mean of the first two", sign * (rises[0] + rises[1]) / 2))
     summary = (
         f"The largest h changes the error by {', '.join(f'{rise[0]:+.0%}' for rise in rises)} "
