@@ -37,9 +37,9 @@ class Scores:
         return np.asarray(np.interp(u, [ends[0], *q, ends[1]], [-_LAST_SCORE, *_KNOTS, _LAST_SCORE]))
 
 
-def node_sums(scores: Array, columns: Sequence[Array], coarsening: int = 1) -> Array:
-    """Return [1 + column, node]: the number of samples, then the sum of each column."""
-    place = (scores.ravel() + _LAST_SCORE) * ((_NODES - 1) / (2 * _LAST_SCORE) / coarsening)
+def node_sums(scores: Array, columns: Sequence[Array], spacing: int = 1) -> Array:
+    """Return [1 + column, node]: the number of samples, then the sum of each column, at every `spacing`-th score."""
+    place = (scores.ravel() + _LAST_SCORE) * ((_NODES - 1) / (2 * _LAST_SCORE) / spacing)
     left = np.minimum(place.astype(np.intp), _NODES - 2)
     share = place - left
     sums = np.zeros((1 + len(columns), _NODES))

@@ -8,6 +8,7 @@ import numpy as np
 from sherate.core.arrays import Array
 from sherate.core.evidence import Cell, Chart, Panel, Section, Series, Table, Verdict, literal
 from sherate.rates.fit import RateFit, step_text
+from sherate.rates.parts import Parts
 from sherate.rates.settings import RateSettings
 
 _ROUTE_NOTES = {
@@ -22,32 +23,45 @@ _ROUTE_NOTES = {
 
 @dataclass(frozen=True, eq=False)
 class NormFit:
-    """The L^p error against h.
+    """The L^p error against h, judged against the `claimed` exponent.
 
-    Attributes
-    ----------
-    by_parts
-        `verdict`, or consistent if each part of the error is, which bounds their sum however they cancel.
-    normalization, smoothing : [level]
-        The norms of the two parts: what a constant sigma would give, and what the change of sigma in the window adds.
-    smoothing_fit, coarse
-        The fit of the smoothing part alone, and that of the whole error with every cell doubled.
+    `normalization[level]` is the norm of the part that a constant sigma would give, and `smoothing[level]` that of
+    what the change of sigma within the window adds.
     """
 
     p: float
-    fit: RateFit
-    verdict: Verdict
-    reason: str
-    by_parts: Verdict
+    claimed: float
+    parts: Parts
     normalization: Array
-    smoothing: Array
-    smoothing_fit: RateFit | None = None
-    coarse: RateFit | None = None
+
+    @property
+    def fit(self) -> RateFit:
+        return self.parts.whole.fit
+
+    @property
+    def coarse(self) -> RateFit | None:
+        """The fit with every cell doubled, on a simulated route."""
+        return self.parts.whole.coarse
+
+    @property
+    def smoothing_fit(self) -> RateFit | None:
+        return self.parts.smoothing.fit if self.parts.smoothing else None
+
+    @property
+    def smoothing(self) -> Array:
+        return self.smoothing_fit.error if self.smoothing_fit else np.zeros(len(self.fit.h))
 
     @property
     def lattice_shift(self) -> float:
-        """How far halving the cells moved the exponent, sampling noise included."""
-        return 0.0 if self.coarse is None else self.fit.exponent - self.coarse.exponent
+        return self.parts.whole.lattice_shift
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.parts.judge(self.claimed).verdict
+
+    @property
+    def reason(self) -> str:
+        return self.parts.judge(self.claimed).reason
 
     @property
     def interval_text(self) -> str:
@@ -84,13 +98,14 @@ class NormFit:
 @dataclass(frozen=True, eq=False)
 class RawMean:
     """The estimator's mean at each level with no control variate, and what the lattice's exact moments give if sigma
-    does not change within the window."""
+    does not change within the window, on this lattice and on one twice as coarse."""
 
     h: Array
     mean: Array
     standard_error: Array
     degrees_of_freedom: int
     expected: Array
+    coarse_expected: Array
 
     def table(self) -> Table:
         columns = map(step_text, self.h), self.mean.tolist(), self.standard_error.tolist(), self.expected.tolist()

@@ -8,7 +8,7 @@ from sherate.core.arrays import Array
 from sherate.model.equation import Equation
 from sherate.rates.norms import Scores
 from sherate.rates.settings import RateSettings
-from sherate.simulation.refinement import Refinement
+from sherate.simulation.refinement import Refinement, is_homogeneous
 from sherate.simulation.scheme import Scheme
 from sherate.simulation.stepping import Noise
 
@@ -50,6 +50,11 @@ class Sampler(ABC):
         noise = 0 if self.equation.beta is None else _RIESZ_NOISE[self.equation.dim]
         after = self.refinement.sites * self.steps
         return _PATH + self.refinement.updates * (_UPDATE + noise) + after * (self.solutions * _UPDATE + noise)
+
+    @property
+    def node_spacing(self) -> int:
+        """Wider nodes in u where a path has few independent anchors."""
+        return self.coarsening * (1 if self.equation.dim == 1 and is_homogeneous(self.equation) else 3)
 
     @property
     def memory(self) -> float:

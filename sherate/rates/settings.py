@@ -44,7 +44,8 @@ class RateSettings:
         "package.module:function". It is given `frames[time, x, ...]` on a torus, from t0 to t0 + eps + h^2, and
         returns its estimate of sigma^2 at each site of the first frame.
     paths
-        Independent tori at the finest level, of which cheaper levels get a multiple; by default about 30 seconds' worth for one core.
+        Independent tori at the finest level, of which cheaper levels get a multiple.
+        By default about 30 seconds' worth for one core.
     """
 
     sigma: SigmaLike

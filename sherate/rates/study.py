@@ -105,7 +105,7 @@ def run_piece(plan: Plan, index: int) -> dict[str, Array]:
             stop_if_abandoned()
             one = sampler.sample(*sampler.start(settings.seed, *key), plan.scores)
             columns = one.error, one.normalization, one.sigma_sq, one.raw, one.twin
-            total = total + node_sums(plan.scores(one.u), columns, sampler.coarsening)
+            total = total + node_sums(plan.scores(one.u), columns, sampler.node_spacing)
         return total
 
     paths, levels = range(index, settings.paths or 0, plan.pieces), [level for level, _, _ in settings.steps()]

@@ -1,0 +1,70 @@
+"""The verdict on an error that has two parts, with different exponents, measured with noise on a lattice."""
+
+import math
+from dataclasses import dataclass
+
+from sherate.core.arrays import Array
+from sherate.core.evidence import Verdict
+from sherate.rates.fit import RateFit, step_text
+from sherate.rates.verdict import Judgement, judge
+
+MARGIN = 0.1  # of the claimed exponent
+_MOST_NOISE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """A fit, the same with every cell doubled, and the share of each error's p-th power that was sampling noise."""
+
+    fit: RateFit
+    coarse: RateFit | None = None
+    noise_share: Array | None = None
+
+    @property
+    def lattice_shift(self) -> float:
+        """How far halving the cells moved the exponent, sampling noise included."""
+        return 0.0 if self.coarse is None else self.fit.exponent - self.coarse.exponent
+
+    def judge(self, claimed: float) -> Judgement:
+        if self.noise_share is not None and (noise := self.noise_share.max()) > _MOST_NOISE:
+            step, factor = self.fit.h[self.noise_share.argmax()], math.ceil(3 * noise / (1 - noise))
+            return Judgement(
+                Verdict.INCONCLUSIVE,
+                f"At h = {step_text(step)} noise is {noise:.0%} of the error's p-th power; "
+                f"at least {factor} times as many paths are needed.",
+            )
+        return judge(self.fit, claimed, margin=MARGIN * claimed, systematic=self.lattice_shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The `whole` error, its `smoothing` part if it has one, and its normalization part in the `limit` of small h."""
+
+    whole: Measured
+    smoothing: Measured | None = None
+    limit: Measured | None = None
+
+    def _of_parts(self, claimed: float) -> tuple[Verdict, Verdict | None]:
+        smoothing = self.smoothing.judge(claimed).verdict if self.smoothing else Verdict.CONSISTENT
+        return smoothing, self.limit.judge(claimed).verdict if self.limit else None
+
+    def judge(self, claimed: float) -> Judgement:
+        """Judge the slope over the measured levels, unless the parts show that it misleads."""
+        found, (smoothing, limit) = self.whole.judge(claimed), self._of_parts(claimed)
+        if self.limit and limit == Verdict.CONTRADICTED and found.verdict != Verdict.CONTRADICTED:
+            but = (
+                f"the normalization part, known exactly, falls only like h^{self.limit.fit.exponent:.3f} and takes "
+                "over at smaller h, as a constant sigma shows"
+            )
+        elif found.verdict == Verdict.CONTRADICTED and limit == Verdict.CONSISTENT and smoothing != found.verdict:
+            but = "neither part of the error contradicts the claim: they partly cancel at these levels"
+        else:
+            return found
+        return Judgement(Verdict.INCONCLUSIVE, f"{found.reason} But {but}.")
+
+    def judge_by_parts(self, claimed: float) -> Judgement:
+        """As `judge`, but two parts that both reach `claimed` bound their sum, however they cancel."""
+        found = self.judge(claimed)
+        if found.verdict != Verdict.CONSISTENT and set(self._of_parts(claimed)) == {Verdict.CONSISTENT}:
+            return Judgement(Verdict.CONSISTENT, f"Each part of the error reaches the claimed {claimed:.4g}.")
+        return found
