@@ -19,9 +19,9 @@ from sherate.core.arrays import Array
 # Phase past which a wave's tail is taken along a vertical line. It exceeds every Laguerre node, so that the line
 # stays within 45 degrees of the real axis, where Gaussians decay.
 TAIL_PHASE = 40.0
+ROUNDING = 32 * math.ulp(1.0)  # of a sum of special functions, relative to the sum of their sizes
 
 _PANEL_PHASE = 7.0
-_ROUNDING = 32 * np.finfo(float).eps
 # Edges of panels in log x, past an integrand's last scale: only powers are left there, so the panels may grow.
 _BEYOND = np.array([0.0, 0.7, 1.6, 3.0, 5.0, 8.0, 13.0, 20.0, 28.0, 38.0])
 
@@ -45,7 +45,7 @@ class Rule:
     def integrate(self, values: Array) -> tuple[Array, Array]:
         """Return the real part of the integral of `values[..., node]`, and its error, rounding included."""
         sums = (values @ self.weights.T).real
-        return sums[..., 0], abs(sums[..., 0] - sums[..., 1]) + _ROUNDING * (abs(values) @ abs(self.weights[0]))
+        return sums[..., 0], abs(sums[..., 0] - sums[..., 1]) + ROUNDING * (abs(values) @ abs(self.weights[0]))
 
 
 def join(rules: Sequence[Rule]) -> Rule:

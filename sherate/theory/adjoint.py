@@ -16,7 +16,7 @@ from scipy.ndimage import map_coordinates, zoom
 from sherate.core.arrays import Array
 from sherate.model.filter import Differenced, Filter, Stage
 from sherate.model.grid import Grid
-from sherate.model.operator import Extremes, Operator
+from sherate.model.operator import Operator
 from sherate.numerics.expression import Expression
 from sherate.numerics.quadrature import Integral, gauss
 from sherate.theory.gaussian_kernel import ball_modes, initial_values
@@ -26,11 +26,6 @@ from sherate.theory.setting import Setting, unit_ball_volume
 
 _SETTLING = 2.0  # in units of cell^2 / a: after so long, a kernel holds nothing that cells twice as large would miss
 _U0_SITES = (2**16, 2**9, 2**6)  # along each axis; u0 may be rougher than the kernel
-
-
-def _cell(extremes: Extremes, span: float) -> float:
-    """The width to which heat spreads in `span`, or less where the drift needs it."""
-    return 1 / max(1 / math.sqrt(2 * extremes.least * span), extremes.peclet)
 
 
 def _sweep(filter: Filter, lattice: Lattice, t0: float, last: int) -> Iterator[Array]:
@@ -45,14 +40,14 @@ def _final(kernels: Iterator[Array]) -> Array:
 
 
 def _ball(grid: Grid, radius: float) -> Array:
-    """Weights for the mean over a ball. They have its exact Fourier modes, so no error depends on where it cuts cells."""
+    """Weights for the mean over a ball, from its exact Fourier modes: no error depends on where it cuts cells."""
     return np.fft.fftshift(np.fft.ifftn(ball_modes(grid.nx, grid.dx, radius, grid.dim)[1]).real)
 
 
 def adjoint_density(operator: Operator, x: Array, t: float, z: Array, r: float) -> tuple[Array, Array]:
     """Return Gamma(x, t; z, r) at the points `z[..., axis]`, and its error."""
-    extremes, reach = survey(operator, x, 0.0, t, t - r)
-    patch = Patch.covering(operator, x, extremes, cell=_cell(extremes, t - r), reach=reach, span=t - r)
+    found = survey(operator, x, 0.0, t, t - r)
+    patch = Patch.covering(operator, x, found.extremes, cell=found.cell(t - r), reach=found.reach, span=t - r)
     offsets = (z - x).reshape(-1, operator.dim).T
 
     def solve(n: int) -> Array:
@@ -62,7 +57,7 @@ def adjoint_density(operator: Operator, x: Array, t: float, z: Array, r: float) 
         places = np.column_stack([offsets / lattice.grid.dx + patch.half * n, np.full(operator.dim, patch.half * n)])
         return np.asarray(map_coordinates(kernel, places, order=5) / lattice.grid.dx**operator.dim)
 
-    density, error = extrapolated(solve, [patch], "shorten the time from r to t")
+    density, error = extrapolated(solve, [patch], "shorten the time from r to t, or use smoother ones")
     return np.maximum(density[:-1], 0).reshape(z.shape[:-1]), error[:-1].reshape(z.shape[:-1])
 
 
@@ -75,9 +70,9 @@ def _over_simple(setting: Setting, value: Array, error: Array) -> Integral:
 def adjoint_m_sq(setting: Setting, operator: Operator, x0: Array) -> Integral:
     """Return m^2 of (7) or (9) over its limit `setting.simple_sq`. Each time r of (6) takes a sweep of length h^2."""
     delta, steps = setting.h**2, setting.duration
-    extremes, reach = survey(operator, x0, setting.eps, setting.t0 + setting.eps + delta, delta)
-    cell = min(_cell(extremes, delta), setting.eps)
-    patch = Patch.covering(operator, x0, extremes, cell=cell, reach=reach, span=delta)
+    found = survey(operator, x0, setting.eps, setting.t0 + setting.eps + delta, delta)
+    cell = min(found.cell(delta), setting.eps)
+    patch = Patch.covering(operator, x0, found.extremes, cell=cell, reach=found.reach, span=delta)
 
     def times(n: int) -> list[tuple[float, float, float, float]]:
         """In units of h^2: r - t0, its weight, and the range of s + h^2 - r."""
@@ -98,26 +93,26 @@ def adjoint_m_sq(setting: Setting, operator: Operator, x0: Array) -> Integral:
             total += weight * float(noise_norm(kernel, lattice.grid, setting.beta))
         return total / steps / setting.eps / math.pow(lattice.grid.dx, setting.decay)
 
-    remedy = "bring eps nearer to h, or h nearer to 0"
+    remedy = "bring eps nearer to h, or lower both"
     return _over_simple(setting, *extrapolated(solve, [patch] * len(times(4)), remedy))
 
 
 def _window_patches(setting: Setting, operator: Operator, x0: Array) -> list[Patch]:
     """The window, and then the past back to time 0 on ever larger cells."""
     h, end = setting.h, setting.t0 + setting.eps + setting.h**2
-    overall, _ = survey(operator, x0, setting.eps + 3 * h, end, end)
-    cell = h / max(round(h / min(_cell(overall, h**2), setting.eps)), 1)
+    overall = survey(operator, x0, setting.eps + 3 * h, end, end)
+    cell = h / max(round(h / min(overall.cell(h**2), setting.eps)), 1)
 
     def covering(cell: float, span: float, age: float) -> Patch:
-        _, reach = survey(operator, x0, setting.eps + 3 * h, end, age)
-        return Patch.covering(operator, x0, overall, cell=cell, reach=reach, span=span)
+        reach = survey(operator, x0, setting.eps + 3 * h, end, age).reach
+        return Patch.covering(operator, x0, overall.extremes, cell=cell, reach=reach, span=span)
 
     age = setting.eps + h**2
     window = covering(cell, h**2, age)
     patches, left = [replace(window, steps=math.ceil(age / window.dt))], setting.t0
     while left > 0:
-        coarser = 2 * cell * overall.peclet <= 1
-        span = min(left, _SETTLING * cell**2 / overall.least) if coarser else left
+        coarser = 2 * cell <= overall.widest
+        span = min(left, _SETTLING * cell**2 / overall.extremes.least) if coarser else left
         age, left = age + span, left - span
         patches.append(covering(cell, span, age))
         cell *= 2

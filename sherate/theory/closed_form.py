@@ -12,6 +12,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, TypeAlias
@@ -39,10 +40,10 @@ _MPMATH_NAMES |= {"absolute": "fabs", "arctan": "atan"}
 class _Terms:
     """The sum of coefficient (ik)^-n exp(-a t k^2) exp(i w k), as a map from (n, t, w) to the coefficient."""
 
-    parts: Mapping[tuple[int, Number, Number], Number]
+    parts: dict[tuple[int, Number, Number], Number]
 
     def __add__(self, other: "_Terms") -> "_Terms":
-        return _Terms({key: self.parts.get(key, 0) + other.parts.get(key, 0) for key in self.parts | other.parts})  # type: ignore[operator]
+        return _Terms(self.parts | {key: self.parts.get(key, 0) + value for key, value in other.parts.items()})
 
     def __sub__(self, other: "_Terms") -> "_Terms":
         return self + other * -1
@@ -100,10 +101,10 @@ def _gaussian_ball(mp: Context, mu: Number, dim: int, radius: Number, s: Number)
     return mp.gammaprod([half, middle - half, upper, dim + 1], [middle, upper - half, dim + 1 - half]) / 2 * radius**-mu
 
 
-def _exact_value(mp: Context, formula: Formula) -> Number:
-    """Evaluate a formula without variables. Its literals are parsed as names, so that none is rounded to a double."""
+def _exact_value(mp: Context, what: str, formula: Formula, double: float) -> Number:
+    """Evaluate a formula whose value is near `double`. Its literals are parsed as names, so that none is rounded."""
     if not isinstance(formula, str):
-        return mp.mpf(float(formula))
+        return mp.mpf(double)
     values = {"pi": +mp.pi, "e": +mp.e}
 
     def name(literal: re.Match[str]) -> str:
@@ -117,7 +118,11 @@ def _exact_value(mp: Context, formula: Formula) -> Number:
         function = choices.get(part.operation) or getattr(mp, _MPMATH_NAMES.get(part.operation, part.operation))
         return function(*map(evaluate, part.operands))
 
-    return evaluate(parse(_LITERAL.sub(name, formula), values, "The formula"))
+    with suppress(ZeroDivisionError, TypeError):  # a part that only rounding had kept finite or real
+        value = evaluate(parse(_LITERAL.sub(name, formula), values, what))
+        if abs(mp.mpf(value) - double) <= 1e-9 * double:
+            return value
+    raise InputError(f"The value of {what} changes with the precision; write it without cancellation.")
 
 
 def _ball_and_sphere(dim: int, radius: Number, distance: Number) -> _Terms:
@@ -134,7 +139,9 @@ def _ball_and_sphere(dim: int, radius: Number, distance: Number) -> _Terms:
 
 
 def _summands(mp: Context, setting: Setting, kind: str, formulas: Mapping[str, Formula]) -> list[Number]:
-    h, eps, beta, t0, a = (_exact_value(mp, formulas[name]) for name in ("h", "eps", "beta", "t0", "diffusivity"))
+    doubles = {"h": setting.h, "eps": setting.eps, "beta": setting.decay, "t0": setting.t0}
+    doubles["diffusivity"] = setting.diffusivity
+    h, eps, beta, t0, a = (_exact_value(mp, name, formulas.get(name, value), value) for name, value in doubles.items())
     dim, radius, steps, past = setting.dim, eps / h, max(eps / h**2, mp.one), t0 / h**2
     one, over_lam = _term(), _term(2) * (-1 / a)
 
@@ -177,11 +184,10 @@ def precise_m_sq(setting: Setting, kind: str, digits: int, formulas: Mapping[str
     require_count("digits", digits, most=MAX_DIGITS)
     if kind == "exact" and setting.dim == 2:
         raise InputError("The exact normalizer has no closed form in dimension 2; leave out digits.")
-    spelled = {**vars(setting), "beta": setting.decay, **(formulas or {})}
     lost = 3 * math.ceil(math.log10(setting.duration)) + 5
     while True:
         mp = context(digits + lost + _GUARD_DIGITS)
-        summands = _summands(mp, setting, kind, spelled)
+        summands = _summands(mp, setting, kind, formulas or {})
         total = mp.fsum(summands)
         measured = mp.log10(mp.fsum(summands, absolute=True) / abs(total)) if total else mp.dps
         if measured <= lost:

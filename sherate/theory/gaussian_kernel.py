@@ -11,6 +11,7 @@ from operator import mul
 
 import numpy as np
 from scipy.integrate import quad_vec
+from scipy.special import erfc
 
 from sherate.core.arrays import Array
 from sherate.core.errors import InputError
@@ -19,7 +20,7 @@ from sherate.core.progress import track
 from sherate.model.grid import coordinates, describe_site
 from sherate.model.operator import Operator
 from sherate.numerics.expression import Expression
-from sherate.numerics.quadrature import Integral, gauss, refined, sphere
+from sherate.numerics.quadrature import ROUNDING, Integral, gauss, refined, sphere
 from sherate.theory.bessel_form import radial_integral
 from sherate.theory.setting import Setting, unit_ball_volume
 from sherate.theory.spectrum import ball
@@ -58,7 +59,8 @@ def gaussian_density(operator: Operator, x: Array, t: float, z: Array, r: float)
     exponent = np.einsum("...i,ij,...j", offset, precision, offset) / 2
     density = np.exp(-exponent) / math.sqrt(np.linalg.det(2 * math.pi * covariance))
     stiffness = np.linalg.norm(precision)
-    return density, density * (1 + exponent) * (error * (2 * stiffness + math.sqrt(stiffness)) + 1e-15)
+    relative = (1 + exponent) * (error * (2 * stiffness + math.sqrt(stiffness)) + ROUNDING)
+    return np.asarray(density), np.asarray(density * relative)
 
 
 def initial_values(u0: Expression, axes: tuple[Array, ...]) -> Array:
@@ -134,7 +136,7 @@ def gaussian_m_sq(setting: Setting, operator: Operator) -> Integral:
 
 
 def gaussian_initial_term(setting: Setting, operator: Operator, u0: Expression, x0: Array, reach: float) -> Integral:
-    """Return the window's integral of L^h Gamma u0, from samples of u0 within `reach` of `x0`."""
+    """Return the window's integral of L^h Gamma u0, to which u0 matters only within `reach` of `x0`."""
     dim, h, t0 = setting.dim, setting.h, setting.t0
     before = _accumulated(operator, 0.0, t0)[0] if t0 else 0.0
 
@@ -143,9 +145,11 @@ def gaussian_initial_term(setting: Setting, operator: Operator, u0: Expression, 
         return np.tensordot(weights, _coefficients(operator, start + times), 1)
 
     def sampled(sites: int, count: int) -> Integral:
-        offsets = np.fft.fftfreq(sites, 0.5 / reach)
+        offsets = np.fft.fftfreq(sites, 1 / (3 * reach))
+        fade = erfc((abs(offsets) / reach - 1.25) * 22) / 2  # so that u0 has no jump on the torus
         values = initial_values(u0, tuple(centre + offsets for centre in x0))
-        xi, window = ball_modes(sites, 2 * reach / sites, setting.eps, dim)
+        values = math.prod(coordinates((fade,) * dim).values(), start=values)
+        xi, window = ball_modes(sites, 3 * reach / sites, setting.eps, dim)
         k, spectrum = np.sqrt(sum(part**2 for part in xi)), np.fft.fftn(values, norm="forward") * window
         symbols = [
             (coefficient, difference.symbol(xi, h)) for coefficient, difference in operator.terms(setting.stencil)

@@ -10,13 +10,24 @@ time, of order (d - beta)/2. Moved onto the weight, that leaves one integral of 
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy.special import binom, erf, i0e, i1e
 
 from sherate.core.arrays import Array
-from sherate.numerics.quadrature import Integral, Rule, between, from_zero, join, power_series, to_infinity
+from sherate.model.noise import roughness
+from sherate.numerics.quadrature import (
+    ROUNDING,
+    Integral,
+    Rule,
+    between,
+    from_zero,
+    join,
+    panels,
+    power_series,
+    to_infinity,
+)
 from sherate.theory.setting import Setting, ball_spectrum_moment, unit_ball_volume
 
 
@@ -43,43 +54,54 @@ def heat_content(x: Array, dim: int) -> Array:
     return content
 
 
-def _weight(tau: Array, steps: float, order: float) -> Array:
-    """The fractional integral of `order` of steps w - w^2 / 2, with tau in units of h^2."""
+def _weights(tau: Array, order: float) -> Array:
+    """The fractional integrals of `order` of w and of w^2 / 2, with tau in units of h^2."""
     near = tau < 4
     first, second, third = (np.maximum(tau[near] - knot, 0) for knot in range(3))
     linear = [piece ** (1 + order) / math.gamma(2 + order) for piece in (first, second, third)]
-    squared = (first * linear[0] - third * linear[2]) / (2 + order) - 2 * linear[1]
-    weight = np.empty_like(tau)
-    weight[near] = steps * (linear[0] - 2 * linear[1] + linear[2]) - squared
-    if not near.all():  # far from the knots those differences cancel, so expand in the weight's moments
-        j, distance = np.arange(0, 34, 2), tau[~near] - 1
-        moments = 2 * (steps - 1 / (j + 3)) / ((j + 1) * (j + 2))
+    weights = np.empty((2, tau.size))
+    weights[0, near] = linear[0] - 2 * linear[1] + linear[2]
+    weights[1, near] = (first * linear[0] - third * linear[2]) / (2 + order) - 2 * linear[1]
+    if not near.all():  # far from the knots those differences cancel, so expand in the moments
+        j, distance = np.arange(0, 34, 2)[:, None], tau[~near] - 1
+        moments = 2 / ((j + 1) * (j + 2)) / np.hstack([np.ones_like(j), j + 3])
         series = power_series(binom(order - 1, j) * moments, distance**-2.0)
-        weight[~near] = series * distance ** (order - 1) / math.gamma(order)
-    return weight
+        weights[:, ~near] = series * distance ** (order - 1) / math.gamma(order)
+    return weights
 
 
 def _after(knot: float, rule: Rule) -> Rule:
     return Rule(knot + rule.nodes, rule.weights)
 
 
+@lru_cache(maxsize=256)
+def _rule(beta: float | None, dim: int, scale: int) -> tuple[Array, Array]:
+    """For heat that leaves the ball after about 16^scale steps: 1 / tau, and fine and coarse weights for `_weights`."""
+    early, late = 16.0 ** min(scale - 2, -1), 16.0 ** max(scale + 1, 1)
+    if beta is None:  # the integrand is then smooth in the root of tau, and ends at 2
+        roots = panels(np.r_[0, np.geomspace(math.sqrt(early), 1, 1 - round(math.log(early, 4))), math.sqrt(2)])
+        rule = Rule(roots.nodes**2, 2 * roots.nodes * roots.weights)
+    else:
+        beyond = [from_zero(1, order=1), between(1, late, ratio=4), to_infinity(late, order=beta / 2)]
+        before = [from_zero(early, order=2), between(early, 1, ratio=4), _after(1, from_zero(1, order=1))]
+        rule = join([*before, _after(2, join(beyond))])
+    weights = rule.weights[:, None] * _weights(rule.nodes, (dim - roughness(beta)) / 2)
+    return 1 / rule.nodes, weights.reshape(4, -1)
+
+
 def heat_m_sq(setting: Setting) -> Integral:
     """Return m^2 of (7) or (9) over its limit `setting.simple_sq`."""
-    dim, beta = setting.dim, setting.decay
-    order = (dim - beta) / 2
+    dim, beta, steps = setting.dim, setting.beta, setting.duration
     crossing = (setting.eps / setting.h) ** 2 / (2 * setting.diffusivity)  # the time that heat takes to leave the ball
-    early, late = min(crossing, 1) / 10, max(crossing, 1) * 4
-    rules = [from_zero(early, order=2), between(early, 1, ratio=4), _after(1, from_zero(1, order=1))]
-    scale = 1.0
-    if setting.beta is not None:
-        beyond = [from_zero(1, order=1), between(1, late, ratio=4), to_infinity(late, order=beta / 2)]
-        rules.append(_after(2, join(beyond)))
-        riesz = math.gamma(order) * (2 * math.pi) ** (dim / 2) * 0.5 ** (beta / 2) / math.gamma(beta / 2)
-        limit = setting.spectral_constant * unit_ball_volume(dim) * ball_spectrum_moment(beta, dim)
-        scale = riesz / limit / crossing**order
-    rule = join(rules)
-    value, error = rule.integrate(
-        heat_content(crossing / rule.nodes, dim) * _weight(rule.nodes, setting.duration, order)
-    )
+    rates, weights = _rule(beta, dim, math.ceil(math.log2(crossing) / 4))
+    fine, fine_ends, coarse, coarse_ends = (weights @ heat_content(crossing * rates, dim)).tolist()
+    value = fine - fine_ends / steps
+    error = abs(value - coarse + coarse_ends / steps) + ROUNDING * value
+    if beta is None:
+        return Integral(value, error)
+    order = (dim - beta) / 2
+    riesz = math.gamma(order) * (2 * math.pi) ** (dim / 2) * 0.5 ** (beta / 2) / math.gamma(beta / 2)
+    limit = setting.spectral_constant * unit_ball_volume(dim) * ball_spectrum_moment(beta, dim)
+    scale = riesz / limit / crossing**order
     error += value * abs(math.log(crossing)) * math.ulp(order)  # the powers magnify the rounding of `order`
-    return Integral(float(value) * scale / setting.duration, float(error) * scale / setting.duration)
+    return Integral(value * scale, error * scale)

@@ -21,28 +21,57 @@ DEVIATIONS = (8.0, 6.0, 4.5)  # how far to follow the heat, by dimension
 MAX_WORK = 1e10  # in updates of one site; a few minutes
 
 _SURVEY_SITES = (1025, 65, 17)
+_PROBES, _NUDGE = 2048, 1e-6
 _REFINEMENTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _LEAST_LATTICES, _EXTRAPOLATED_LATTICES = 3, 4
-_USUAL_WORK = 1e8  # about a second
+_USUAL_WORK = 1e8  # about a second; ten times as much is spent on a result that is not yet `_PASSABLE`
 _WORK_A_STEP = 5000  # Python's share
 _MAX_SITES = 2**21
-_TOLERANCE = 1e-7
+_TOLERANCE, _PASSABLE = 1e-7, 1e-3
 
 
-def survey(operator: Operator, centre: Array, radius: float, end: float, span: float) -> tuple[Extremes, float]:
-    """Return the coefficients' extremes, and the reach of heat that leaves a ball at `end` and goes back for `span`.
+@dataclass(frozen=True)
+class Survey:
+    """The coefficients' extremes within the `reach` of some heat, and the widest cell that resolves them there."""
 
-    Coefficients that are not elliptic within that reach are refused.
-    """
+    extremes: Extremes
+    reach: float
+    widest: float
+
+    def cell(self, span: float) -> float:
+        """The width to which heat spreads in `span`, or less where the coefficients need it."""
+        return min(math.sqrt(2 * self.extremes.least * span), self.widest)
+
+
+def survey(operator: Operator, centre: Array, radius: float, end: float, span: float) -> Survey:
+    """Follow the heat that leaves a ball at time `end` back for `span`, refusing coefficients that are not elliptic."""
     reach = radius
     for _ in range(30):
         sites = np.linspace(-reach, reach, _SURVEY_SITES[operator.dim - 1])
         extremes = operator.extremes(tuple(middle + sites for middle in centre), end)
         needed = radius + extremes.speed * span + DEVIATIONS[operator.dim - 1] * math.sqrt(2 * extremes.greatest * span)
         if needed <= reach:
-            return extremes, reach
+            *in_space, in_time = _frequencies(operator, np.r_[centre, end / 2], np.r_[[reach] * operator.dim, end / 2])
+            rate = max(*in_space, extremes.peclet, math.sqrt(in_time / (2 * extremes.least)))
+            return Survey(extremes, reach, 1 / rate if rate else math.inf)
         reach = 1.02 * needed
     raise InputError("The diffusivity or drift grows too fast with distance; keep both bounded, or shorten the time.")
+
+
+def _frequencies(operator: Operator, middle: Array, half: Array) -> list[float]:
+    """How fast the coefficients vary in a box, along each axis and then t: the steepest slope over the amplitude.
+
+    Lattices that are too coarse for a wave can all see the same false one, which no comparison between them reveals.
+    """
+    names = [*AXIS_NAMES[: operator.dim], "t"]
+    points = middle + half * np.random.default_rng(0).uniform(-0.999, 0.999, (_PROBES, len(names)))
+    rates = np.zeros(len(names))
+    for entry in {entry for row in (*operator.a, operator.b) for entry in row if entry.variables}:
+        values = entry(**dict(zip(names, points.T, strict=True)))
+        if np.ptp(values) > _TOLERANCE * abs(values).max():
+            moved = [entry(**dict(zip(names, (points + step).T, strict=True))) for step in np.diag(_NUDGE * half)]
+            rates = np.fmax(rates, 2 * abs(moved - values).max(1) / (_NUDGE * half) / np.ptp(values))
+    return list(rates.tolist())
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +122,7 @@ def extrapolated(solve: Callable[[int], Array | float], patches: Sequence[Patch]
     costs = np.cumsum([sum(patch.work(n) for patch in patches) for n in _REFINEMENTS])
     if costs[_LEAST_LATTICES - 1] > MAX_WORK:
         raise InputError(f"The adjoint solve for these coefficients needs too large a lattice; {remedy}.")
-    count = max(_LEAST_LATTICES, int(np.sum(costs <= _USUAL_WORK)))
+    count = max(_LEAST_LATTICES, int(np.sum(costs <= 10 * _USUAL_WORK)))
     values, limits = [], []
     with track("Lattices", costs[count - 1]) as advance, np.errstate(over="ignore", invalid="ignore"):
         for level, cost in enumerate(np.diff(costs[:count], prepend=0), start=1):
@@ -106,7 +135,8 @@ def extrapolated(solve: Callable[[int], Array | float], patches: Sequence[Patch]
             limits.append(np.tensordot(weights, values[-_EXTRAPOLATED_LATTICES:], 1))
             # One change alone may be small by chance.
             error = abs(np.diff(limits[-3:], axis=0)).T * [0.05, 1] if level >= _LEAST_LATTICES else np.inf
-            if np.max(error) <= _TOLERANCE * abs(limits[-1]).max():
+            enough = _TOLERANCE if level < count and costs[level] <= _USUAL_WORK else _PASSABLE
+            if np.max(error) <= enough * abs(limits[-1]).max():
                 break
     cut_off = math.exp(-(DEVIATIONS[patches[0].operator.dim - 1] ** 2) / 2)
     return limits[-1], np.max(error, axis=-1).T + cut_off * abs(limits[-1]).max()

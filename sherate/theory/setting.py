@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from sherate.core.errors import InputError, require_choice, require_finite
 from sherate.model.noise import check_noise, roughness
@@ -38,13 +38,15 @@ class Setting:
             raise InputError(f"eps = {self.eps:g} is shorter than the time step h^2 = {self.h**2:g}; give eps >= h^2.")
         require_choice("stencil", self.stencil, STENCILS)
         check_noise(self.beta, self.dim)
+        if self.beta is not None:
+            object.__setattr__(self, "beta", float(self.beta))
         if self.decay < _LEAST_BETA:
             raise InputError(f"beta is {self.beta:g}; give a number from {_LEAST_BETA:g} up to 1.")
 
     @property
     def decay(self) -> float:
         """The beta of the scaling laws: white noise on the line scales as beta = 1."""
-        return float(roughness(self.beta))
+        return roughness(self.beta)
 
     @property
     def duration(self) -> float:
@@ -71,6 +73,7 @@ def unit_ball_volume(dim: int) -> float:
     return math.pow(math.pi, dim / 2) / math.gamma(dim / 2 + 1)
 
 
+@lru_cache
 def ball_spectrum_moment(beta: float, dim: int) -> float:
     """The integral of k^(beta - 1) f(k)^2 over k > 0, where f is the unit ball's Fourier transform over its volume."""
     middle, upper = (dim + 1) / 2, dim / 2 + 1

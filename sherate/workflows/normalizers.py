@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,7 @@ from sherate.theory.heat_form import heat_m_sq
 from sherate.theory.setting import NORMALIZERS, Setting
 
 Point = Formula | Sequence[Formula]
+_Model = tuple[Operator, float | None, Array]  # with its diffusivity if it is the heat operator, and the centre
 
 _FORMS = {"heat": heat_m_sq, "bessel": bessel_m_sq}
 _SCALE_ROUNDING = 8 * sys.float_info.epsilon
@@ -92,14 +94,13 @@ def normalizer(
     require_choice("normalizer", normalizer, NORMALIZERS)
     require_choice("form", form, _FORMS)
     formulas = {"h": h, "eps": eps, "t0": t0} | ({} if beta is None else {"beta": beta})
-    operator = Operator.parse(diffusivity, drift, dim=dim)
-    setting = _setting(formulas, operator, stencil)
-    centre = _point("x0", x0, dim)
+    operator, heat, centre = _model(diffusivity, drift, x0, dim)
+    setting = _setting(formulas, heat, dim, stencil)
     decimal = None
     if digits is not None:
         from sherate.theory.closed_form import precise_m_sq
 
-        if operator.heat_diffusivity is None:
+        if heat is None:
             raise InputError("There is a closed form only for one constant diffusivity and no drift; leave out digits.")
         if isinstance(diffusivity, str) and "," not in diffusivity:
             formulas["diffusivity"] = diffusivity
@@ -107,41 +108,56 @@ def normalizer(
         decimal, method = precise.context.nstr(precise, digits, strip_zeros=False), "closed"
         m_sq = float(precise) if precise >= sys.float_info.min else math.nan
         error = math.ulp(m_sq)
-    elif setting.simple_sq < _LEAST_DOUBLE:
+    elif (simple_sq := setting.simple_sq) < _LEAST_DOUBLE:
         raise InputError("The normalizer is too small for double precision; give digits, or a larger eps.")
     else:
-        ratio, method = _over_simple(setting, operator, centre, normalizer, form)
-        m_sq, error = ratio.value * setting.simple_sq, (ratio.error + _SCALE_ROUNDING * ratio.value) * setting.simple_sq
+        if heat is None:
+            ratio, method = _general_over_simple(setting, operator, centre, normalizer)
+        else:
+            ratio, method = _heat_over_simple(setting, normalizer, form)
+        m_sq, error = ratio.value * simple_sq, (ratio.error + _SCALE_ROUNDING * ratio.value) * simple_sq
         if not error <= _WORST_ERROR * m_sq:
             raise InputError("The diffusivity or drift varies too fast to resolve in this window; lower h and eps.")
     return Normalizer(m_sq, error, decimal, normalizer, method, setting.h, setting.eps, setting.beta, dim)
 
 
-def _setting(formulas: dict[str, Formula], operator: Operator, stencil: str) -> Setting:
-    numbers = {name: parse(formula, (), name).value for name, formula in formulas.items()}
-    if operator.heat_diffusivity is not None:
-        numbers["diffusivity"] = operator.heat_diffusivity
-    return Setting(**numbers, dim=operator.dim, stencil=stencil)
+def _read_model(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Model:
+    operator = Operator.parse(diffusivity, drift, dim=dim)
+    return operator, operator.heat_diffusivity, _point("x0", x0, dim)
 
 
-def _over_simple(setting: Setting, operator: Operator, x0: Array, kind: str, form: str) -> tuple[Integral, str]:
-    if operator.heat_diffusivity is None:
-        return _general_over_simple(setting, operator, x0, kind)
+_remembered_model = lru_cache(maxsize=32, typed=True)(_read_model)
+
+
+def _model(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Model:
+    """Reading the operator takes longer than the heat form's quadrature, so plain ones are read once."""
+    plain = {type(diffusivity), type(drift), type(x0), type(dim)} <= {str, float, int}
+    return (_remembered_model if plain else _read_model)(diffusivity, drift, x0, dim)
+
+
+def _setting(formulas: dict[str, Formula], heat: float | None, dim: int, stencil: str) -> Setting:
+    numbers = {name: parse(text, (), name).value if isinstance(text, str) else text for name, text in formulas.items()}
+    return Setting(**numbers, dim=dim, stencil=stencil, diffusivity=Setting.diffusivity if heat is None else heat)
+
+
+def _heat_over_simple(setting: Setting, kind: str, form: str) -> tuple[Integral, str]:
     if kind == "simple":
         return Integral(1.0, 0.0), "closed"
-    parts = [_FORMS[form](setting), *(bessel_parts(setting)[2:] if kind == "exact" else ())]
-    return Integral(sum(part.value for part in parts), sum(part.error for part in parts)), form
+    total = _FORMS[form](setting)
+    for part in bessel_parts(setting)[2:] if kind == "exact" else ():
+        total = Integral(total.value + part.value, total.error + part.error)
+    return total, form
 
 
 def _general_over_simple(setting: Setting, operator: Operator, x0: Array, kind: str) -> tuple[Integral, str]:
     from sherate.theory import adjoint, gaussian_kernel, patch
 
-    extremes, _ = patch.survey(operator, x0, setting.eps, setting.t0 + setting.eps + setting.h**2, setting.h**2)
+    found = patch.survey(operator, x0, setting.eps, setting.t0 + setting.eps + setting.h**2, setting.h**2)
     if kind == "simple":
         return Integral(1.0, 0.0), "closed"
     if kind == "exact":
         return adjoint.adjoint_second_moment(setting, operator, x0), "adjoint"
-    if operator.variables <= {"t"} and extremes.peclet * setting.h <= _GREATEST_PECLET:
+    if operator.variables <= {"t"} and found.extremes.peclet * setting.h <= _GREATEST_PECLET:
         return gaussian_kernel.gaussian_m_sq(setting, operator), "gaussian"
     return adjoint.adjoint_m_sq(setting, operator, x0), "adjoint"
 
@@ -214,13 +230,13 @@ def initial_term(
     """
     from sherate.theory import adjoint, gaussian_kernel, patch
 
-    operator = Operator.parse(diffusivity, drift, dim=dim)
-    setting = _setting({"h": h, "eps": eps, "t0": t0, "beta": 0.5}, operator, stencil)  # the noise plays no part
-    start, centre = parse(u0, AXIS_NAMES[:dim], "u0"), _point("x0", x0, dim)
+    operator, heat, centre = _model(diffusivity, drift, x0, dim)
+    setting = _setting({"h": h, "eps": eps, "t0": t0, "beta": 0.5}, heat, dim, stencil)  # the noise plays no part
+    start = parse(u0, AXIS_NAMES[:dim], "u0")
     if setting.h < _LEAST_STEP_OF_U0:
         raise InputError(f"h is {setting.h:g}, where the u0 term is lost in rounding; give h >= 2^-30.")
     if not operator.variables <= {"t"}:
         return adjoint.adjoint_initial_term(setting, operator, start, centre)
     end = setting.t0 + setting.eps + setting.h**2
-    _, reach = patch.survey(operator, centre, setting.eps + 3 * setting.h, end, end)
-    return gaussian_kernel.gaussian_initial_term(setting, operator, start, centre, 1.5 * reach)
+    reach = patch.survey(operator, centre, setting.eps + 3 * setting.h, end, end).reach
+    return gaussian_kernel.gaussian_initial_term(setting, operator, start, centre, reach)

@@ -1,0 +1,116 @@
+"""Section 6: the steps of the proof of Theorem 2.3. Here t_i = s_i - r."""
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from sherate.core.arrays import Array
+from sherate.core.evidence import Verdict
+from sherate.numerics.quadrature import gauss, panels
+from sherate.paper.comparisons import Approach, bounded
+from sherate.paper.constant_sigma import STEPS, white_cases
+from sherate.paper.ledger import Finding, Run, Variant, claim
+from sherate.theory.exponents import theorem_rho
+
+_STEPS = 2.0 ** -np.arange(9, 109, 11)
+_EPS = _STEPS ** theorem_rho(None)
+_LAGS = {"t1 = t2 = h^2": (2, 2), "t1 = h^1.95, t2 = h^2": (1.95, 2), "t1 = t2 = h^1.95": (1.95, 1.95)}
+_QUADRATURE = r"Quadrature of the integrals as printed, with the heat kernel, at $\varepsilon = h^{8/9}$ as $h \to 0$."
+
+
+@cache
+def _integrals(h: float, eps: float, t1: float, t2: float) -> tuple[float, float, float]:
+    """U_1, U_2 and U_3, with x0 = 0 and psi = 1."""
+    reach = eps + 10 * math.sqrt(t1)
+    rule = panels(np.linspace(-reach, reach, math.ceil(reach / math.sqrt(t2))))
+    shifts, weights = gauss(6, 0.0, h)
+    z = rule.nodes[:, None] - shifts
+
+    def bump(t: float) -> Array:
+        return np.asarray(np.exp(-(z**2) / (2 * t)) @ weights / (h * t))
+
+    def slope(t: float) -> Array:
+        upper, lower = (-np.sign(y) * np.expm1(-(y**2) / (2 * t)) for y in (eps - z, -eps - z))
+        return np.asarray((upper - lower) @ weights / (h * math.sqrt(2 * math.pi * t)))
+
+    u1, u2, u3 = rule.integrate(np.array([slope(t1) * bump(t2), bump(t1) * bump(t2), slope(t1) * slope(t2)]))[0]
+    return u1, u2, u3
+
+
+def _approaches(index: int, factor: Callable[[Array, Array], Array]) -> list[Approach]:
+    """U_index over factor(t1, t2) / sqrt(t1 t2)."""
+    approaches = []
+    for label, powers in _LAGS.items():
+        t1, t2 = (_STEPS**power for power in powers)
+        values = np.array([_integrals(*point)[index - 1] for point in zip(_STEPS, _EPS, t1, t2, strict=True)])
+        approaches.append(Approach(f"U{index}, {label}", "h", _STEPS, values * np.sqrt(t1 * t2) / factor(t1, t2)))
+    return approaches
+
+
+@claim(
+    "bound-u2",
+    title="The bound on U2, on which Theorem 2.3 rests",
+    place="Section 6",
+    statement=r"$U_2 \le C (t_1 t_2)^{-1/2}$, where $t_i = s_i - r$.",
+    method=_QUADRATURE + r" Without its shifts by $h w \psi$, $U_2$ equals $\sqrt{2\pi / (t_1 t_2 (t_1 + t_2))}$; the "
+    r"shifts change that by a bounded factor when $t_1 + t_2 \ge h^2$.",
+    recorded=Verdict.CONTRADICTED,
+    corrected=Variant(r"$U_2 \le C (t_1 t_2 (t_1 + t_2))^{-1/2}$.", {"power": 0.5}),
+    perturbed=Variant(r"$U_2 \le C (t_1 t_2)^{-1/2} (t_1 + t_2)^{-0.45}$.", {"power": 0.45}),
+)
+def bound_u2(run: Run, *, power: float = 0) -> Finding:
+    return bounded("bound-u2", _approaches(2, lambda t1, t2: (t1 + t2) ** -power))
+
+
+@claim(
+    "bound-u1-u3",
+    title="The bounds on U1 and U3",
+    place="Section 6",
+    statement=r"$U_1 \le C \varepsilon (t_1 t_2)^{-1/2}$ and $U_3 \le C \varepsilon^2 (t_1 t_2)^{-1/2}$.",
+    method=_QUADRATURE + r" Each has one $\varepsilon$ too many. That does no harm: $U_2$ is larger than both.",
+    recorded=Verdict.CONTRADICTED,
+    corrected=Variant(r"$U_1 \le C (t_1 t_2)^{-1/2}$ and $U_3 \le C \varepsilon (t_1 t_2)^{-1/2}$.", {"power": 0}),
+    perturbed=Variant(r"The corrected bounds hold with a further factor $\varepsilon^{0.1}$.", {"power": 0.1}),
+)
+def bounds_u1_u3(run: Run, *, power: float = 1) -> Finding:
+    first, third = _approaches(1, lambda *_: _EPS**power), _approaches(3, lambda *_: _EPS ** (power + 1))
+    return bounded("bound-u1-u3", first + third)
+
+
+def _part(name: str, row: int, exponent: Callable[[float, float], float]) -> Finding:
+    approaches = [
+        case.approach(case.split(kappa)[row] / STEPS ** exponent(kappa, case.rho), f"kappa = {kappa:.3g}")
+        for case in white_cases()
+        for kappa in case.kappas()
+    ]
+    return bounded(name, approaches)
+
+
+@claim(
+    "bound-r1",
+    title="The white-noise remainder from old noise",
+    place="Section 6",
+    statement=r"$R_1 \le C h^{2 - 2\kappa}$.",
+    method=r"The exact value for constant $\sigma$ and $p = 1$, as $h \to 0$.",
+    recorded=Verdict.CONSISTENT,
+    perturbed=Variant(r"$R_1 \le C h^{3 - 3\kappa}$.", {"power": 3}),
+)
+def bound_r1(run: Run, *, power: float = 2) -> Finding:
+    return _part("bound-r1", 0, lambda kappa, _: power * (1 - kappa))
+
+
+@claim(
+    "bound-r2",
+    title="The white-noise remainder from recent noise",
+    place="Section 6",
+    statement=r"$R_2 \le C h^{2\kappa - \rho}$.",
+    method=r"The exact value for constant $\sigma$ and $p = 1$, as $h \to 0$. It is of order $h^{1 - \rho}$ whatever "
+    r"$\kappa$, so the bound fails for every $\kappa > 1/2$.",
+    recorded=Verdict.CONTRADICTED,
+    corrected=Variant(r"$R_2 \le C h^{\kappa - \rho}$, as the corrected bound on $U_2$ gives.", {"power": 1}),
+    perturbed=Variant(r"$R_2 \le C h^{1.1 \kappa - \rho}$.", {"power": 1.1}),
+)
+def bound_r2(run: Run, *, power: float = 2) -> Finding:
+    return _part("bound-r2", 1, lambda kappa, rho: power * kappa - rho)
