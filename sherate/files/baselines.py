@@ -23,7 +23,9 @@ class Figure(NamedTuple):
 
 def problem_of(settings: Mapping[str, Any]) -> str:
     """Return a text that two settings share if their figures should agree."""
-    return json.dumps({key: value for key, value in settings.items() if key not in _INCIDENTAL}, sort_keys=True)
+    # As text, since 1, 1.0 and "1" are one setting, and a JSON formatter may turn the second into the first.
+    texts = {key: str(value).removesuffix(".0") for key, value in settings.items() if key not in _INCIDENTAL}
+    return json.dumps(texts, sort_keys=True)
 
 
 def read_baseline(path: Path) -> dict[Figure, Measure]:

@@ -58,7 +58,8 @@ def parse_study(text: str, *, default_title: str = "Study") -> StudyFile:
     if size > MAX_SETTINGS:
         raise InputError(f"The grid has {size:,} settings and the limit is {MAX_SETTINGS:,}; split the study.")
     points = (zip(axes, values, strict=True) for axes in grids for values in product(*axes.values()))
-    return StudyFile(title, tuple({key: value for key, value in point if value is not None} for point in points))
+    grid = tuple({key: value for key, value in point if value is not None} for point in points)
+    return StudyFile(title.strip() or default_title, grid)
 
 
 def _toml(text: str) -> dict[str, Any]:

@@ -12,8 +12,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from sherate.core.arrays import Seed
 from sherate.core.errors import InputError
 from sherate.core.evidence import Cell, Link, Page, Table
@@ -24,7 +22,6 @@ from sherate.files.results import require_result_path, result_record, write_resu
 from sherate.files.studies import read_study
 from sherate.numerics.streams import root_seed
 from sherate.rates.study import Plan, RateSettings, RateStudy, plan
-from sherate.report.pages import require_report_folder, write_report
 from sherate.workflows.baselines import Baseline, BaselineCheck
 from sherate.workflows.cluster import dask_executor
 from sherate.workflows.execution import run_plans
@@ -47,8 +44,8 @@ class StudyResult:
 
     def table(self) -> Table:
         rows: list[list[Cell]] = [
-            [Link(label, label), *row]
-            for label, study in zip(self.labels, self.studies, strict=True)
+            [Link(label, _heading(number, label)), *row]
+            for number, (label, study) in enumerate(zip(self.labels, self.studies, strict=True), 1)
             for row in study.table().rows
         ]
         first = self.studies[0].table()
@@ -95,6 +92,8 @@ def run_study(
         if scheduler is not None:
             executor = stack.enter_context(dask_executor(scheduler))
         if folder is not None:
+            from sherate.report.pages import require_report_folder  # Matplotlib is slow to load
+
             require_result_path(_result_path(folder, baseline))
             require_report_folder(folder)
         studies = run_plans(plans, folder=folder, executor=executor, threads=threads)
@@ -153,6 +152,11 @@ def _labels(grid: Sequence[Mapping[str, Any]]) -> list[str]:
     return [", ".join(f"{key} = {_shown(key, point[key])}" for key in order if key in point) for point in grid]
 
 
+def _heading(number: int, label: str) -> str:
+    # Links ignore punctuation, so without the number 2*u and 2/u would lead to one section.
+    return f"{number}. {label}"
+
+
 def _shown(key: str, value: object) -> str:
     if isinstance(value, tuple):
         return (":" if key == "levels" else " and ").join(f"{item:g}" for item in value)
@@ -183,12 +187,17 @@ def _result_path(folder: Path, baseline: str | PathLike[str] | None) -> Path:
 
 
 def _write(result: StudyResult, folder: Path, command: str) -> StudyResult:
+    from filelock import FileLock
+
+    from sherate.report.pages import write_report
+
     check = result.baseline
     path = _result_path(folder, check.path if check else None)
     sections = [check.section()] if check else []
-    for place, (label, study) in enumerate(zip(result.labels, result.studies, strict=True)):
+    for number, (label, study) in enumerate(zip(result.labels, result.studies, strict=True), 1):
         section = study.section()
-        sections.append(dataclasses.replace(section, title=label, charts=section.charts if place < MAX_CHARTED else ()))
+        charts = section.charts if number <= MAX_CHARTED else ()
+        sections.append(dataclasses.replace(section, title=_heading(number, label), charts=charts))
     summary = (
         "Each row fits the $L^p$ error of an estimator of $\\sigma^2$ against the step $h$. A claimed exponent bounds "
         "the error from above, so a larger one agrees with it."

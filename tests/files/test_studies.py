@@ -51,7 +51,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     ("line", "message"),
     [
         ("normaliser = 'paper'", "key 'normaliser'; did you mean 'normalizer'"),
-        ("dims = 2", "key 'dims'; did you mean 'dim'"),
+        ("d = 2", "key 'd'; did you mean 'dim'"),
         ("Sigma = 2", "key 'Sigma'; did you mean 'sigma'"),
         ("[[cases]]", "key 'cases'; did you mean 'case'"),
         ("[[case]]\nlevel = '4:6'", "key 'level'; did you mean 'levels'"),

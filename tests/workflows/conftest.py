@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -55,11 +56,21 @@ class Project:
     def start(self, *arguments, **options):
         command = [sys.executable, *map(str, arguments)]
         options = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         self._processes.append(subprocess.Popen(command, **options))
+        signal.signal(signal.SIGINT, previous)
         return self._processes[-1]
 
     def start_run(self, *arguments, **options):
         return self.start("-m", "sherate", "run", self.study, "--out", self.out, "--threads", 2, *arguments, **options)
+
+    def interrupt(self, run):
+        start = time.monotonic()
+        run.send_signal(signal.SIGINT)
+        assert run.wait(30) == 130
+        assert time.monotonic() - start < 1
+        assert "Traceback" not in run.stderr.read()
 
     def run(self, **options):
         """Run the study in this process, and return its fits and the number of pieces that it computed."""

@@ -51,6 +51,13 @@ def test_a_cluster_gives_the_same_bits_though_a_worker_is_killed(project, unbrok
     project.forget_imports()
 
     project.allow(0)
+    run = project.start_run("--scheduler", address)
+    project.wait_until(project.callers, run)
+    project.interrupt(run)
+    project.allow(float("inf"))
+    project.wait_until(lambda: len(project.callers()) == project.calls_a_piece - 1, scheduler)
+
+    project.allow(0)
     with ThreadPoolExecutor(1) as thread:
         waiting = thread.submit(run_study, project.study, scheduler=address)
         project.wait_until(lambda: project.callers() or waiting.done(), scheduler)

@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -36,13 +34,9 @@ def test_after_two_kills_the_rest_is_computed_and_the_bits_are_the_same(project,
 @posix
 def test_ctrl_c_stops_within_a_second_and_keeps_what_had_finished(project, unbroken_fits):
     project.allow(4.5)
-    run = project.start_run("--threads", 1, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    run = project.start_run("--threads", 1)
     project.wait_until(lambda: len(project.callers()) > 4.5 * project.calls_a_piece, run)
-    start = time.monotonic()
-    run.send_signal(signal.SIGINT)
-    assert run.wait(30) == 130
-    assert time.monotonic() - start < 1
-    assert "Traceback" not in run.stderr.read()
+    project.interrupt(run)
     assert project.run() == (unbroken_fits, project.pieces - 3)  # of the four finished, the first is always redone
 
 

@@ -116,6 +116,11 @@ def test_a_setting_that_only_one_run_has_does_not_pass_in_silence(study, baselin
     assert [(row[0], row[4]) for row in narrower.table().rows] == [("rho = 0.8", "not in this run")]
 
 
+def test_defaults_spelt_out_and_reformatted_numbers_are_the_same_setting(study, baseline):
+    edit(baseline, lambda record: record["fits"][0]["settings"].update(dim=1.0))
+    assert run_study(study(EXACT + "u0 = 0\ndiffusivity = '0.5'"), baseline=baseline).baseline.passed
+
+
 def test_each_of_several_seeds_is_compared(study, tmp_path):
     path = study(EXACT + "seed = [0, 1]")
     baseline = run_study(path, out=tmp_path).result_path
