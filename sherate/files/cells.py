@@ -30,10 +30,11 @@ _NUMBER = re.compile(
 )
 _CLOCK = r"\d{1,4}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
 _DAY_AND_MONTH = r"^(\d{1,2})[./-] ?(\d{1,2})[./-] ?(\d{4}|\d\d)(?!\d),?(.*)$"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
     rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{{2,4}}|\d{{4}}-\d\d|\d{{8}}(?=[T ])|\d+ days"
-    rf"|(?:[a-z]+,? )?(?:\d\d?(?:st|nd|rd|th|\.)?[- ]{_MONTH}\.?,?|{_MONTH}\.?(?: \d\d?(?:st|nd|rd|th)?,?)?)[- ]\d{{2,4}})"
+    rf"|(?:[a-z]+,? )?(?:{_DAY}[- ]{_MONTH}\.?,?|{_MONTH}\.?(?: {_DAY},?)?)[- ]\d{{2,4}})"
     rf"(?:,?[T ]+(?:{_CLOCK}|\d{{2,6}}) ?(?:Z|UTC|GMT)?(?:[-+]\d\d:?\d{{0,2}})?)?|{_CLOCK}",
     re.IGNORECASE,
 )
@@ -118,6 +119,16 @@ def seconds(column: Column, date_format: str | None) -> Array:
     return _calendar_seconds(text)[codes]
 
 
+def packed_dates(values: Array) -> Array | None:
+    """Seconds from the earliest, if the numbers are all dates such as 20210303 or 202103031430."""
+    known = values[np.isfinite(values)]
+    for scale, form in (1, "%Y%m%d"), (1e4, "%Y%m%d%H%M"), (1e6, "%Y%m%d%H%M%S"):
+        if known.size and known.min() >= 1800e4 * scale and known.max() < 2200e4 * scale and not np.any(known % 1):
+            moments = pd.to_datetime(pd.Series(values).map("{:.0f}".format), format=form, errors="coerce")
+            return _from_earliest(moments) if moments.count() == known.size else None
+    return None
+
+
 def _from_earliest(moments: Column) -> Array:
     return np.asarray((moments - moments.min()).dt.total_seconds(), float)
 
@@ -158,7 +169,7 @@ def _calendar_seconds(text: Column) -> Array:
     scores = [(np.isfinite(reading).sum(), _even_steps(reading)) for reading in readings]
     if len(readings) == 2 and scores[0] == scores[1] and not np.array_equal(*readings, equal_nan=True):
         raise InputError(
-            f"Dates such as {example!r} may be day/month or month/day; say which with --date-format, such as '%d/%m/%Y'."
+            f"Dates such as {example!r} may be day/month or month/day; give --date-format, such as '%d/%m/%Y'."
         )
     return readings[scores.index(max(scores))]
 

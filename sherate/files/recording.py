@@ -67,7 +67,10 @@ class Recording:
 def name_and_unit(heading: str) -> tuple[str, str]:
     """Split "Time (s)", "depth [m]" or "t / ms"."""
     match = _UNIT.fullmatch(heading.strip()[:200])
-    return (match[1], (match[2] or match[3] or "").strip()) if match and match[1] else (heading.strip(), "")
+    if not match or not match[1]:
+        return heading.strip(), ""
+    unit = (match[2] or match[3] or "").strip()
+    return match[1], "" if _ROLES.get(unit.lower()) == "space" else unit  # "t/x" is a corner, and has no unit
 
 
 def role_of(name: str) -> Role | None:

@@ -17,6 +17,7 @@ from sherate.files.recording import Dimension, Options, Recording, Role, choose_
 
 _LONG_COLUMNS = 16  # at most
 _FOOTER_ROWS = 8
+_DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _POSITION = re.compile(r"((?:(?<![^\W_])[-\u2212])?(?:\d+(?:[.,]\d+)?|\B\.\d+)(?:[eE][-+]?\d+)?)")
 
 
@@ -55,6 +56,7 @@ def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
     return from_sheet(Sheet(frame, header, options.decimal or ".", []), options)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # guesses about the layout may meet any numbers
 def from_sheet(sheet: Sheet, options: Options) -> Recording:
     kinds = {column: cells.kind_of_column(sheet.frame[column]) for column in sheet.frame}
     columns = [column for column, kind in kinds.items() if kind != "words" or role_of(sheet.name(column)) == "path"]
@@ -65,28 +67,34 @@ def from_sheet(sheet: Sheet, options: Options) -> Recording:
             columns.pop(end)
     if len(columns) < 2 or len(sheet.frame) < 2:
         raise InputError("The table has fewer than two rows or columns of numbers; a field needs times and sites.")
-    dated = [column for column in columns if kinds[column] == "date"]
-    if len(dated) > 1 and cells.is_clock(sheet.frame[dated[1]]):
-        day, clock = (cells.as_text(sheet.frame[column]) for column in dated[:2])
-        sheet.frame[dated[0]] = (day + " " + clock).str.strip()
-    columns = [column for column in columns if column not in dated[1:]]
-
+    time, columns = _time_column(sheet, columns, [column for column in columns if kinds[column] == "date"])
     roles: dict[int, Role] = {c: role for c in columns if (role := role_of(sheet.name(c)))}
-    times = dated[:1] or [column for column, role in roles.items() if role == "time"]
-    time = min(times, key=lambda c: bool(re.search("frame|step", sheet.name(c).lower())), default=None)
-    if time is not None:  # a count of rows or frames beside the time adds nothing
-        columns = [c for c in columns if c == time or (c not in times and (c > time or _says_more(sheet, c)))]
-    elif not sheet.name(columns[0]) and roles.get(columns[1]) == "space":
-        columns.pop(0)
     if _is_long(sheet, columns, time, options):
         return _from_long(sheet, columns, roles, time, options)
     return _from_wide(sheet, columns, time, options)
 
 
-def _says_more(sheet: Sheet, column: int) -> bool:
-    """Whether a column ahead of the time is more than a count of the rows."""
-    values = cells.numbers(sheet.frame[column], sheet.decimal)[0]
-    return bool(role_of(sheet.name(column))) or not np.all(np.diff(values[np.isfinite(values)]) == 1)
+def _time_column(sheet: Sheet, columns: list[int], dated: list[int]) -> tuple[int | None, list[int]]:
+    """Find the times, joining them if they are spread over columns, and drop the columns that only repeat them."""
+    parts = {name: column for column in columns if (name := sheet.name(column).lower()) in _DATE_PARTS}
+    if not dated and parts.keys() >= {"year", "month", "day"}:
+        dated = list(parts.values())
+        numbers = pd.DataFrame(sheet.values(dated), sheet.frame.index, list(parts))
+        sheet.frame[dated[0]] = pd.to_datetime(numbers, errors="coerce")
+    elif len(dated) > 1 and cells.is_clock(sheet.frame[dated[1]]):
+        day, clock = (cells.as_text(sheet.frame[column]) for column in dated[:2])
+        sheet.frame[dated[0]] = (day + " " + clock).str.strip()
+    named = [column for column in columns if role_of(sheet.name(column)) == "time"]
+    if dated or len(named) > 1:  # beside another time, T is a temperature
+        named = [column for column in named if name_and_unit(sheet.name(column))[0] != "T"]
+    time = min(dated or named, key=lambda c: bool(re.search("frame|step", sheet.name(c).lower())), default=None)
+    columns = [column for column in columns if column == time or column not in (*dated, *named)]
+    is_index = columns[2:] and columns[0] != time and not role_of(sheet.name(columns[0]))
+    if is_index and np.all(np.diff(cells.numbers(sheet.frame[columns[0]].dropna(), sheet.decimal)[0]) == 1):
+        follows = time is not None or role_of(sheet.name(columns[1])) == "space"
+        if follows or (len(columns) == 4 and _repeats(sheet, columns[1]) and _repeats(sheet, columns[2])):
+            columns.pop(0)
+    return time, columns
 
 
 def _repeats(sheet: Sheet, column: int) -> bool:
@@ -113,6 +121,8 @@ def _labels(sheet: Sheet, column: int, options: Options) -> tuple[Array, str]:
         wrong = np.isnan(labels) & text.notna().to_numpy()
     else:
         (labels, wrong), unit = cells.numbers(text, sheet.decimal), name_and_unit(sheet.name(column))[1]
+        if (packed := cells.packed_dates(labels)) is not None:
+            labels, unit = packed, "s"
     known = np.isfinite(labels)
     last = np.flatnonzero(known).max(initial=-1)
     if last >= max(0, len(known) - 1 - _FOOTER_ROWS):
@@ -134,8 +144,8 @@ def _from_long(
 ) -> Recording:
     if options.axes is not None:
         if len(options.axes) != len(columns):
-            titles = listed([sheet.title(column) for column in columns])
-            raise InputError(f"The columns of numbers are {titles}; give --axes a name for each, such as time,x,u.")
+            found = listed([sheet.title(column) for column in columns])
+            raise InputError(f"The columns of numbers are {found}; give --axes a name for each, such as time,x,u.")
         keys = {c: role for c, name in zip(columns, options.axes, strict=True) if (role := role_of(name))}
         value = columns[options.axes.index("u")]
     else:
@@ -159,7 +169,7 @@ def _from_long(
         else:
             labels, units[column] = _labels(sheet, column, options)
             sheet.frame = sheet.frame.copy(deep=False)
-            sheet.frame[column] = labels
+            sheet.frame[column] = _merged(labels)
     places, labels_along = zip(*(pd.factorize(sheet.frame[column], sort=True) for column in order), strict=True)
     shape = tuple(len(labels) for labels in labels_along)
     if math.prod(shape) > 100 * len(sheet.frame):
@@ -175,6 +185,13 @@ def _from_long(
     ]
     notes = [*sheet.notes, f"The table is long, and u is {sheet.title(value)!r}."]
     return Recording(flat.reshape(shape), dimensions, name_and_unit(sheet.name(value))[1], notes=notes, arranged=True)
+
+
+def _merged(labels: Array) -> Array:
+    """Make labels equal where only the last bits part them, as in 0.3 and 0.1 + 0.2."""
+    distinct, inverse = np.unique(labels / 2, return_inverse=True)  # halved, so that no difference overflows
+    new = np.r_[True, np.diff(distinct) > 1e-14 * np.abs(distinct).max(initial=0)][: distinct.size]
+    return np.asarray(2 * distinct[new][np.cumsum(new) - 1][inverse])
 
 
 def _placed(sheet: Sheet, places: Array, rows: Array, count: int) -> Array:
@@ -209,6 +226,11 @@ def _from_wide(sheet: Sheet, columns: list[int], time: int | None, options: Opti
         labels, label_unit = _labels(sheet, key, options)
         role = "time" if key == time else role_of(sheet.name(key))
         name = name_and_unit(sheet.name(key))[0] or "the first column"
+        if role == "space" and across.role is None and across.labels is not None and options.axes is None:
+            raise InputError(
+                f"The corner {name[:40]!r} may name the first column or the header; "
+                "give --axes x,time if each row is a site, or --axes time,x if it is a time."
+            )
         values, distinct = sheet.values(columns), np.unique(labels)
         if options.dt is None or distinct.size > 0.95 * labels.size:
             values, labels = _placed(sheet, np.searchsorted(distinct, labels), values, distinct.size), distinct

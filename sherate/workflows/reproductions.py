@@ -105,7 +105,7 @@ def reproduce(
         sections.append(exhibits.as_printed(sorted(compared), design, summaries))
         subjects.append("What the corrections change")
     results = {sigma: finished[sigma, design] for sigma in sorted({sigma for sigma, _ in finished})}
-    contents = [[Link(section.title, section.title), text] for section, text in zip(sections, subjects, strict=True)]
+    contents = [(Link(section.title, section.title), text) for section, text in zip(sections, subjects, strict=True)]
     page = Page(
         "The paper's experiments, reproduced",
         _summary(design, results, as_printed=as_printed),

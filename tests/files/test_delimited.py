@@ -1,5 +1,7 @@
 """Text as people save it gives the same field as a clean file."""
 
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,7 +79,12 @@ def matrix(rows):
         (WIDE.rename_axis(None).to_csv(), 0.25, 0.5),
         (WIDE.to_csv(index_label=False), 0.25, 0.5),
         (WIDE.reset_index().to_csv(), 0.25, 0.5),
-        (WIDE.T.to_csv(), 0.25, 0.5),
+        (WIDE.T.add_prefix("t=").to_csv(), 0.25, 0.5),
+        (LONG.rename(columns={"u": "T"}).to_csv(index=False), 0.25, 0.5),
+        (LONG.set_axis(["Zeit", "Ort", "Wert"], axis=1).to_csv(), 0.25, 0.5),
+        (LONG.assign(t=LONG.t + LONG.x / 3 - LONG.x / 3).to_csv(index=False), 0.25, 0.5),
+        (DATED.to_csv(date_format="%Y%m%d%H%M"), 1800, 0.5),
+        ("year,month,day,hour,minute" + DATED.to_csv(date_format="%Y,%m,%d,%H,%M")[8:].replace('"', ""), 1800, 0.5),
         (WIDE.set_axis(DATES).T.to_csv(), 1800, 0.5),
         (WIDE.iloc[:, [3, 0, 5, 1, 2, 4]].to_csv(), 0.25, 0.5),
         (WIDE.set_axis(list("ABCDEF"), axis=1).to_csv(), 0.25, 1),
@@ -87,7 +94,7 @@ def matrix(rows):
         (LONG.sample(frac=1, random_state=0)[["u", "x", "t"]].to_csv(index=False), 0.25, 0.5),
         (LONG.assign(lake="Blue").set_axis(["Time", "r", "height", "lake"], axis=1).to_csv(), 0.25, 0.5),
     ],
-    ids=range(16),
+    ids=count(),
 )
 def test_layouts(read, text, dt, dx):
     assert_clean(read(text), dt, dx)
@@ -157,6 +164,7 @@ TWO_SENSORS = DATED.join(WIDE.set_axis(DATES).add_prefix("do_") * 2).to_csv()
     [
         (MONTHLY, "--date-format"),
         (GROUPED, "--decimal"),
+        (WIDE.T.to_csv(), "corner 'x' .* --axes"),
         (TWO_SENSORS, "'wtr', 'do'; choose with --variable"),
         (LONG.rename(columns={"u": "a"}).assign(b=LONG.u).to_csv(index=False), "--variable"),
         (WIDE.set_axis(T.round()).to_csv(), "Lines 2 and 4 .* --dt"),
@@ -170,7 +178,7 @@ TWO_SENSORS = DATED.join(WIDE.set_axis(DATES).add_prefix("do_") * 2).to_csv()
         ("Dear reader,\nthis is no table.\n", "no rows of numbers"),
         ("", "no rows of numbers"),
     ],
-    ids=range(14),
+    ids=count(),
 )
 def test_doubts_are_refused_with_the_line_or_the_option(read, text, message):
     with pytest.raises(InputError, match=message):
@@ -183,4 +191,6 @@ def test_the_named_option_settles_it(read):
     assert_allclose(read(GROUPED, decimal=".").u[0], 5000 + 1000 * U, atol=0.51)
     assert_clean(read(TWO_SENSORS, variable="do"), 1800, u=2 * U)
     assert_clean(read(WIDE.set_axis(T.round()).to_csv(), dt=0.25))
+    assert_clean(read(WIDE.T.to_csv(), axes="x,time"))
+    assert_clean(read(WIDE.rename_axis("x").to_csv(), axes="time,x"))
     assert_clean(read(matrix(U.T), axes="x,t"), 1, 1)

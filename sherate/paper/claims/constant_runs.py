@@ -119,8 +119,8 @@ def remainder_bias(run: Run, *, largest: bool = False) -> Finding:
     title="Prediction intervals narrow as eps grows",
     place="Section 3.4, Figures 2 and 3",
     statement=r"For constant $\sigma$ the 95% prediction intervals narrow as $\varepsilon$ grows.",
-    method=r"The window sum is Gaussian, so (18) is its mean times $\chi^2_1$, and an interval's width is in proportion "
-    r"to the exact mean. Simulations must agree that the standard deviation is $\sqrt{2}$ times the mean.",
+    method=r"The window sum is Gaussian, so (18) is its mean times $\chi^2_1$, and an interval's width is in "
+    r"proportion to the exact mean. Simulations must agree that the standard deviation is $\sqrt{2}$ times the mean.",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant(r"They narrow by 10% each time that $\varepsilon$ doubles.", {"least": 0.1}),
 )

@@ -151,9 +151,9 @@ def roles(run: Run, *, share: float = 0.5, sign: float = 1) -> Finding:
     names = "the shift of the peaks", "the error"
     cases = [Case(name, sign * ratio, sign * share) for name, ratio in zip(names, ratios, strict=True)]
     summary = (
-        f"Quadrupling ε moves the peaks by {shifts[1][0] - shifts[0][0]:.3f} and adds {errors[1][0] - errors[0][0]:.4f} "
-        f"to the error; quadrupling h moves them by {shifts[2][0] - shifts[1][0]:.3f} and adds "
-        f"{errors[2][0] - errors[1][0]:.4f}."
+        f"Quadrupling ε moves the peaks by {shifts[1][0] - shifts[0][0]:.3f} and changes the error by "
+        f"{errors[1][0] / errors[0][0] - 1:+.0%}; quadrupling h moves them by {shifts[2][0] - shifts[1][0]:.3f} and "
+        f"changes it by {errors[2][0] / errors[1][0] - 1:+.1%}."
     )
     quantity = "What h does over what ε does" + ("." if sign > 0 else ", negated.")
     return above(cases, quantity, summary, [estimates_chart("section-3.4-roles", "sigma3", windows, run)])
@@ -218,8 +218,7 @@ def sigma7(run: Run, *, sign: float = 1) -> Finding:
     deficit = 1 - np.nanmean(rows[:, top], axis=1) / exact[top].mean()
     summary = (
         f"A constant would be {Design().gain((2, 2)) - 1:.0%} too high, and the peaks are {deficit[0]:.0%} too low. "
-        f"So smoothing more than offsets the bias: the mean error is {mean_errors('sigma7', rows)[0] / exact.mean():.0%} "
-        "of the mean of the truth."
+        f"The mean error is {mean_errors('sigma7', rows)[0] / exact.mean():.0%} of the mean of the truth."
     )
     chart = estimates_chart("section-3.4-sigma7", "sigma7", [(2, 2)], run)
     return above([Case("the peaks", sign * deficit)], "The share by which the estimate is too low.", summary, [chart])
