@@ -5,7 +5,7 @@ evaluation gives an integral and its error, and the rules of several pieces join
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -53,7 +53,8 @@ def join(rules: Sequence[Rule]) -> Rule:
 
 
 @cache
-def _pair(family: Callable[[int], tuple[Array, Array]], fine: int, coarse: int) -> Rule:
+def _pair(fine: int, coarse: int, *, half_line: bool = False) -> Rule:
+    family = laggauss if half_line else leggauss
     (fine_nodes, fine_weights), (coarse_nodes, coarse_weights) = family(fine), family(coarse)
     weights = np.zeros((2, fine + coarse))
     weights[0, :fine], weights[1, fine:] = fine_weights, coarse_weights
@@ -62,14 +63,14 @@ def _pair(family: Callable[[int], tuple[Array, Array]], fine: int, coarse: int) 
 
 def gauss(count: int, low: Array | float = 0.0, high: Array | float = 1.0) -> tuple[Array, Array]:
     """Gauss-Legendre nodes and weights on [low, high], along a new last axis."""
-    rule = _pair(leggauss, count, 1)
+    rule = _pair(count, 1)
     start, half = np.asarray(low)[..., None], (np.asarray(high) - low)[..., None] / 2
     return start + half * (1 + rule.nodes[:count]), half * rule.weights[0, :count]
 
 
 def panels(edges: Array) -> Rule:
     """Gauss-Legendre rules between consecutive `edges`."""
-    unit = _pair(leggauss, 15, 12)
+    unit = _pair(15, 12)
     half = (edges[1:, None] - edges[:-1, None]) / 2
     return Rule((edges[:-1, None] + half * (1 + unit.nodes)).ravel(), (unit.weights[:, None] * half).reshape(2, -1))
 
@@ -123,7 +124,7 @@ def wave_tail(low: float, frequency: float) -> Rule:
 
     f must be analytic within 45 degrees of the real axis and slow beside the wave, and |frequency| low >= TAIL_PHASE.
     """
-    unit = _pair(laggauss, 12, 10)
+    unit = _pair(12, 10, half_line=True)
     return Rule(low + 1j * unit.nodes / frequency, unit.weights * (1j * np.exp(1j * frequency * low) / frequency))
 
 

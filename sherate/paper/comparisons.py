@@ -32,7 +32,7 @@ class Approach:
 
 
 def bounded(name: str, approaches: Sequence[Approach]) -> Finding:
-    """Decide whether one constant bounds every ratio, from its exponent near the limit. List the simplest case first."""
+    """Decide whether one constant bounds every ratio, from its exponent near the limit. List the simplest first."""
     scales = [np.asarray(approach.scales, float) for approach in approaches]
     ratios = [np.maximum(approach.ratios, _LEAST_RATIO) for approach in approaches]
     fits = [fit_rate(x[-_FITTED_POINTS:], y[-_FITTED_POINTS:]) for x, y in zip(scales, ratios, strict=True)]
@@ -44,7 +44,8 @@ def bounded(name: str, approaches: Sequence[Approach]) -> Finding:
     summary = f"The ratio of the two sides behaves at worst as {growth} ({worst.case})."
     counterexample = ""
     if verdict == Verdict.CONSISTENT:
-        summary = f"The ratio of the two sides stays below {largest * 1.005:.3g} along {len(fits)} limits; at worst it behaves as {growth}."
+        summary = f"The ratio of the two sides stays below {largest * 1.005:.3g} along {len(fits)} limits; "
+        summary += f"at worst it behaves as {growth}."
     elif verdict == Verdict.CONTRADICTED:
         first = verdicts.index(verdict)
         case, x, y = approaches[first], scales[first], ratios[first]

@@ -43,12 +43,13 @@ class _Terms:
     parts: dict[tuple[int, Number, Number], Number]
 
     def __add__(self, other: "_Terms") -> "_Terms":
-        return _Terms(self.parts | {key: self.parts.get(key, 0) + value for key, value in other.parts.items()})
+        sums = {key: self.parts.get(key, 0) + value for key, value in other.parts.items()}
+        return _Terms(self.parts | sums)
 
     def __sub__(self, other: "_Terms") -> "_Terms":
         return self + other * -1
 
-    def __mul__(self, other: "_Terms | Number") -> "_Terms":
+    def __mul__(self, other: "_Terms | float") -> "_Terms":
         if not isinstance(other, _Terms):
             return _Terms({key: value * other for key, value in self.parts.items()})
         parts: dict[tuple[int, Number, Number], Number] = defaultdict(int)
@@ -131,11 +132,11 @@ def _ball_and_sphere(dim: int, radius: Number, distance: Number) -> _Terms:
     def cos(length: Number) -> _Terms:
         return (_term(w=length) + _term(w=-length)) * 0.5
 
-    def sinc(length: Number) -> _Terms:
+    def sinc(length: float) -> _Terms:
         return (_term(1, w=length) - _term(1, w=-length)) * (0.5 / length)
 
-    ball = sinc(radius) if dim == 1 else (cos(radius) - sinc(radius)) * _term(2) * (3 / radius**2)
-    return ball * ball * ((cos if dim == 1 else sinc)(distance) if distance else 1)
+    ball: _Terms = sinc(radius) if dim == 1 else (cos(radius) - sinc(radius)) * _term(2) * (3 / radius**2)
+    return ball * ball * ((cos if dim == 1 else sinc)(distance) if distance else _term())
 
 
 def _summands(mp: Context, setting: Setting, kind: str, formulas: Mapping[str, Formula]) -> list[Number]:
@@ -143,12 +144,13 @@ def _summands(mp: Context, setting: Setting, kind: str, formulas: Mapping[str, F
     doubles["diffusivity"] = setting.diffusivity
     h, eps, beta, t0, a = (_exact_value(mp, name, formulas.get(name, value), value) for name, value in doubles.items())
     dim, radius, steps, past = setting.dim, eps / h, max(eps / h**2, mp.one), t0 / h**2
-    one, over_lam = _term(), _term(2) * (-1 / a)
+    one = _term()
+    over_lam: _Terms = _term(2) * (-1 / a)
 
-    def phi(time: Number) -> _Terms:
+    def phi(time: float) -> _Terms:
         return (one - _term(t=time)) * over_lam
 
-    def psi(time: Number) -> _Terms:
+    def psi(time: float) -> _Terms:
         return (one * time - phi(time)) * over_lam
 
     ff = phi(1) * phi(1) * steps - (phi(2) - _term(t=1) * 2) * over_lam * over_lam

@@ -5,9 +5,11 @@ evolves by itself, so the normalizer and the u0 term of (5) are quadratures whos
 """
 
 import math
+from collections.abc import Callable
 from functools import cache, partial
 from itertools import starmap
 from operator import mul
+from typing import Any
 
 import numpy as np
 from scipy.integrate import quad_vec
@@ -47,7 +49,8 @@ def _coefficients(operator: Operator, t: Array | float) -> Array:
 
 def _accumulated(operator: Operator, start: float, end: float) -> tuple[Array, float]:
     """`_coefficients` integrated over [start, end], and the error."""
-    total, error = quad_vec(lambda t: _coefficients(operator, t), start, end, epsrel=1e-13, limit=200)
+    integrand: Callable[..., Any] = partial(_coefficients, operator)
+    total, error = quad_vec(integrand, start, end, epsrel=1e-13, limit=200)
     return np.asarray(total), float(error)
 
 

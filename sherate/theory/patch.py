@@ -126,7 +126,7 @@ def extrapolated(solve: Callable[[int], Array | float], patches: Sequence[Patch]
     values, limits = [], []
     with track("Lattices", costs[count - 1]) as advance, np.errstate(over="ignore", invalid="ignore"):
         for level, cost in enumerate(np.diff(costs[:count], prepend=0), start=1):
-            values.append(solve(_REFINEMENTS[level - 1]))
+            values.append(np.asarray(solve(_REFINEMENTS[level - 1])))
             if not np.isfinite(values[-1]).all():
                 raise InputError("The diffusivity or drift has a peak too narrow to resolve; keep both smooth.")
             advance(cost)

@@ -64,8 +64,10 @@ class Setting:
     @property
     def simple_sq(self) -> float:
         """The limit of m^2 as h -> 0, the variance of the noise in the window: 2 eps^2 for white noise, as in (16)."""
-        shape = self.spectral_constant * unit_ball_volume(self.dim) ** 2 * ball_spectrum_moment(self.decay, self.dim)
-        return shape * self.eps**self.dim / math.pow(self.eps, self.decay) * self.eps ** (self.dim + 1)
+        shape: float = (
+            self.spectral_constant * unit_ball_volume(self.dim) ** 2 * ball_spectrum_moment(self.decay, self.dim)
+        )
+        return shape * math.pow(self.eps, self.dim) / math.pow(self.eps, self.decay) * math.pow(self.eps, self.dim + 1)
 
 
 def unit_ball_volume(dim: int) -> float:

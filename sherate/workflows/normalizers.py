@@ -163,8 +163,7 @@ def _general_over_simple(setting: Setting, operator: Operator, x0: Array, kind: 
 
 
 def _point(name: str, point: Point, dim: int) -> Array:
-    parts = point.tolist() if isinstance(point, np.ndarray) else point
-    formulas = parts if isinstance(parts, list | tuple) else [parts]
+    formulas = np.array(point, object).ravel()
     values = [entry.value for formula in formulas for entry in parse_list(formula, (), name)]
     if len(values) not in (1, dim) or not max(map(abs, values)) <= _FARTHEST:
         raise InputError(f"{name} is {point!r}; give one number, or one for each of {dim} axes, within {_FARTHEST:g}.")

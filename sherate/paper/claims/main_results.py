@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from sherate.numerics.differences import first_difference
 from sherate.paper.comparisons import Approach, bounded
 from sherate.paper.constant_sigma import STEPS, Case, noise_label, riesz_cases, white_cases
 from sherate.paper.ledger import Finding, Run, Variant, claim
+from sherate.theory.adjoint import adjoint_m_sq
 from sherate.theory.exponents import claimed_exponent, theorem_rho
 
 
@@ -90,10 +92,9 @@ def every_rho(run: Run, *, rho_matters: bool = True) -> Finding:
     return replace(bounded("remark-2.2", approaches), unresolved=["whether K must grow with kappa for some sigma"])
 
 
-def _both_ways(name: str, cases: list[Case], ratios: list[Array]) -> Finding:
-    sides = (("upper bound", 1), ("lower bound", -1))
-    pairs = zip(cases, ratios, strict=True)
-    return bounded(name, [case.approach(ratio**sign, side) for case, ratio in pairs for side, sign in sides])
+def _both_ways(name: str, approaches: list[Approach]) -> Finding:
+    inverted = [replace(one, case=f"{one.case}, lower bound", ratios=np.reciprocal(one.ratios)) for one in approaches]
+    return bounded(name, approaches + inverted)
 
 
 @claim(
@@ -107,7 +108,14 @@ def _both_ways(name: str, cases: list[Case], ratios: list[Array]) -> Finding:
 )
 def white_normalizer(run: Run, *, power: float = 1.0) -> Finding:
     cases = white_cases()
-    return _both_ways("m-hat", cases, [np.sqrt(case.moment("m_sq")) / STEPS ** (power * case.rho) for case in cases])
+    ratios = [np.sqrt(case.moment("m_sq")) / STEPS ** (power * case.rho) for case in cases]
+    return _both_ways("m-hat", list(map(Case.approach, cases, ratios)))
+
+
+@cache
+def _varying_m_sq(case: Case) -> Array:
+    operator = Operator.parse("1 + sin(x)/2", "cos(x)")
+    return np.array([adjoint_m_sq(s, operator, np.ones(1)).value * s.simple_sq for s in map(case.setting, STEPS)])
 
 
 @claim(
@@ -115,11 +123,18 @@ def white_normalizer(run: Run, *, power: float = 1.0) -> Finding:
     title="The size of the Riesz normalizer",
     place="Proposition 5.1, (38)",
     statement=r"$m^2(h) / h^{\rho (2d - \beta + 1)}$ is bounded above and below.",
-    method=r"The normalizer (7) of the heat operator by quadrature, down to $h = 2^{-96}$.",
+    method=r"The normalizer (7) of the heat operator by quadrature, down to $h = 2^{-96}$. The full run adds "
+    "an operator with variable coefficients.",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant(r"The same, with $\beta / 2$ in place of $\beta$.", {"share": 0.5}),
 )
 def riesz_normalizer(run: Run, *, share: float = 1.0) -> Finding:
     cases = riesz_cases(run)
     powers = [case.rho * (2 * case.dim - share * case.decay + 1) for case in cases]
-    return _both_ways("eq-38", cases, [case.moment("m_sq") / STEPS**p for case, p in zip(cases, powers, strict=True)])
+    ratios = [case.moment("m_sq") / STEPS**power for case, power in zip(cases, powers, strict=True)]
+    approaches = list(map(Case.approach, cases, ratios))
+    if run.full:
+        varying = Case(0.5, 1, 0.9)
+        ratio = _varying_m_sq(varying) / STEPS ** (varying.rho * (3 - share * varying.decay))
+        approaches.append(varying.approach(ratio, "variable a and b"))
+    return _both_ways("eq-38", approaches)

@@ -16,8 +16,8 @@ def _best(nu: float, on_kappa: float, on_rho: float) -> tuple[float, float, floa
 
     Return rho, kappa and the maximum.
     """
-    limits = [[-nu, 0, 1], [0, 2, 1], [on_rho, -on_kappa, 1], [1, -1, 0]]
-    rho, kappa, rate = linprog([0, 0, -1], A_ub=limits, b_ub=[0, 2, 0, 0], bounds=(0, 1)).x
+    limits = np.array([[-nu, 0, 1], [0, 2, 1], [on_rho, -on_kappa, 1], [1, -1, 0]])
+    rho, kappa, rate = np.asarray(linprog([0, 0, -1], A_ub=limits, b_ub=[0, 2, 0, 0], bounds=(0, 1)).x)
     return rho, kappa, rate
 
 

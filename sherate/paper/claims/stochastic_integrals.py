@@ -1,6 +1,7 @@
 """Sections 4.1 and 4.3: Walsh integrals, and the moments and regularity of the solution."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from itertools import product
 
@@ -30,9 +31,9 @@ def _normal_rule(count: int) -> tuple[Array, Array]:
     place="Lemma 4.1, (21) and the identity after it",
     statement=r"A Walsh integral over $[s, t]$ is orthogonal to $\mathscr F_s$. Given $\mathscr F_s$, the mean square "
     r"of the integral over $[0, t]$ is the integral over $[s, t]$ of $E[X X' \mid \mathscr F_s]\, \gamma$.",
-    method=r"Step integrands on two unit cells and three unit times, with $s = 1$, which are polynomials in the earlier "
-    r"noise. Gauss-Hermite sums then give every expectation exactly. The lower limit $0$ is a misprint: it adds the "
-    r"square of the integral over $[0, s]$.",
+    method=r"Step integrands on two unit cells and three unit times, with $s = 1$, which are polynomials in the "
+    r"earlier noise. Gauss-Hermite sums then give every expectation exactly. The lower limit $0$ is a misprint: it "
+    r"adds the square of the integral over $[0, s]$.",
     recorded=Verdict.CONTRADICTED,
     corrected=Variant("The same, with the integral over $[s, t]$ on the left.", {"start": 1}),
     perturbed=Variant("The corrected lemma holds for integrands that are not adapted.", {"start": 1, "ahead": True}),
@@ -74,7 +75,7 @@ def conditional_isometry(run: Run, *, start: int = 0, ahead: bool = False) -> Fi
 )
 def moment_inequality(run: Run, *, least_p: float = 1, norm: bool = True) -> Finding:
     counts = 2 ** np.arange(1, 11)
-    shapes = {
+    shapes: dict[str, Callable[[int], Array]] = {
         "X = 1 on one random step of n": np.eye,
         "X = 1 up to a random step of n": np.tri,
         "X = 1 with probability 1/n": lambda n: np.outer(np.arange(n) == 0, np.ones(n)),
@@ -83,7 +84,7 @@ def moment_inequality(run: Run, *, least_p: float = 1, norm: bool = True) -> Fin
     for p, (name, shape) in product((least_p, 1.5 * least_p, 6), shapes.items()):
         inner, normal_moment = p if norm else 2, 2 ** (p / 2) * math.gamma((p + 1) / 2) / math.sqrt(math.pi)
         ratios = []
-        for x in map(shape, counts):  # x[event, step]
+        for x in map(shape, counts.tolist()):  # x[event, step]
             left = normal_moment * np.mean(np.mean(x**2, axis=1) ** (p / 2))
             ratios.append(left / np.mean(np.mean(x**inner, axis=0) ** (2 / inner)) ** (p / 2))
         approaches.append(Approach(f"p = {p:g}, {name}", "1/n", 1 / counts, ratios))
@@ -124,13 +125,13 @@ def factorisation(run: Run, *, beyond: float = 0) -> Finding:
     return together(equal(sides), bounded("lemma-4.4", approaches))
 
 
-_LAGS = 2.0 ** -np.arange(4, 61, 8)
+_LAGS = 2.0 ** -np.arange(4, 245, 30)
 
 
 @cache
 def _increments(beta: float | None, dim: int) -> tuple[Array, Array]:
     """The largest standard deviations, over several times, of increments in space and in time by each lag."""
-    mp = context(60)
+    mp = context(180)
 
     def deviation(t: float, distance: float, wait: float) -> float:
         now, later = mp.mpf(t), mp.mpf(t) + wait

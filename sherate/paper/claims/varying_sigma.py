@@ -1,4 +1,4 @@
-"""Propositions 5.1 and 5.5, whose errors vanish for constant sigma. Both are tested on the line with one that varies."""
+"""Propositions 5.1 and 5.5, whose errors vanish for constant sigma. Both are tested in d = 1 with one that varies."""
 
 import math
 from functools import cache
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import erfc
 
 from sherate.core.arrays import Array
-from sherate.core.evidence import Chart, Panel, Series, Table, Verdict
+from sherate.core.evidence import Cell, Chart, Panel, Series, Table, Verdict
 from sherate.core.parallel import map_in_order
 from sherate.estimation.window import ball_weights
 from sherate.model.filter import Stage
@@ -146,13 +146,15 @@ def _freezing_fits(sigma: str, beta: float, run: Run) -> dict[int, RateFit]:
     perturbed=Variant("The square is of the order of the fifth power of that bound.", {"gain": 5}),
 )
 def freezing(run: Run, *, gain: float = 1) -> Finding:
-    rows, series, verdicts, exponents = [], [], [], []
+    rows: list[list[Cell]] = []
+    series, verdicts, exponents, claims = [], [], [], []
     cases = list(product(("0.5+abs(u)/2", "1+sin(u)/2"), (0.5, 0.2, 0.8)))
     for sigma, beta in cases if run.full else cases[:1]:
         claimed = gain * (holder_exponent(beta) * _RHO + remainder_exponent(beta, _RHO))
         for p, fit in _freezing_fits(sigma, beta, run).items():
             verdicts.append(judge(fit, claimed, margin=0).verdict)
             exponents.append(fit.exponent)
+            claims.append(claimed)
             label = f"sigma = {sigma}, beta = {beta}, p = {p}"
             rows.append([label, claimed, fit.exponent, *fit.interval, verdicts[-1]])
             if beta == 0.5:
@@ -162,10 +164,10 @@ def freezing(run: Run, *, gain: float = 1) -> Finding:
     return Finding(
         overall(verdicts),
         f"The measured exponents lie between {min(exponents):.2f} and {max(exponents):.2f}, against at most "
-        f"{max(row[1] for row in rows):.2f} claimed.",
+        f"{max(claims):.2f} claimed.",
         {"least_exponent": min(exponents)},
         [Table("Exponents of h.", headers, rows)],
         [Chart("proposition-5.5", "The change that freezing sigma makes to the remainder.", [panel])],
         next((f"{row[0]}: the exponent is {row[2]:.2f}." for row in rows if row[-1] == Verdict.CONTRADICTED), ""),
-        [row[0] for row in rows if row[-1] == Verdict.INCONCLUSIVE],
+        [str(row[0]) for row in rows if row[-1] == Verdict.INCONCLUSIVE],
     )
