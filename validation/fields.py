@@ -30,7 +30,7 @@ def solve(
     """Return u[path, time, x], dx and dt, with a dt / dx^2 = `courant` and `steps` steps a frame.
 
     `sigma` takes u, x and t. `sensor` is the noise's size relative to one frame's increment. `colour(k)` multiplies the
-    noise's spectrum, with k in radians a site. `average` sees each group of `stride` sites as its mean, as a pixel does.
+    noise's spectrum, with k in radians a site. `average` sees each `stride` sites as their mean, like a pixel.
     """
     rng, size, dx = np.random.default_rng(seed), sites * stride, length / sites
     dt = courant * dx**2 / diffusivity

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from sherate.core.arrays import Array
 from sherate.estimation.calibration import Calibration
@@ -70,7 +70,7 @@ def covariance_findings(calibration: Calibration) -> list[Finding]:
     order, order_odds = _other_equation(calibration, ORDER)
     matcher, correlations = calibration.matcher, calibration.matcher.correlations
     misfit = min(match.misfit for match in calibration.matches)
-    allowed = _MISFIT_FACTOR * stats.chi2.isf(_CHANCE, matcher.freedom) + _MISFIT_A_VALUE * correlations.count
+    allowed = _MISFIT_FACTOR * special.chdtri(matcher.freedom, _CHANCE) + _MISFIT_A_VALUE * correlations.count
     # Halfway to the finest scale, where the powers of sin^2(k / 2) are those of 1/2.
     fine = sum(calibration.best.values.get(name, 0.0) / 2 ** (power + 1) for power, name in enumerate(DEPARTURES[:3]))
     share = math.exp(calibration.mean[1] + calibration.mean[3]) / correlations.variance
@@ -136,7 +136,7 @@ def curve_findings(curve: Curve) -> list[Finding]:
     for axis, name in enumerate(("time", "position")):
         ratios, errors = regional_ratios(curve, axis)
         logs = np.log(np.maximum(ratios, 1e-9))
-        beyond = np.abs(logs) - stats.norm.isf(_CHANCE / 2 / ratios.size) * errors
+        beyond = np.abs(logs) + special.ndtri(_CHANCE / 2 / ratios.size) * errors
         worst = int(np.nanargmax(beyond))
         failure = (
             f"Its noise depends on {name}, not on u alone: in part {worst + 1} of {ratios.size} it is "

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, linalg, signal
+from scipy import fft, linalg
 
 from sherate.core.arrays import Array
 from sherate.core.errors import InputError
@@ -128,7 +128,7 @@ def _lagged_sums(tiles: list[tuple[Array, float]], offsets: Array) -> Array:
 def _bartlett(correlation: Array, errors: Array, summing: Array) -> Array:
     """The covariance of the banded sums, by Bartlett's formula, scaled to each lag's own observed error."""
     lags, size = errors.shape
-    twice = signal.fftconvolve(correlation, correlation)
+    twice = fft.irfft2(fft.rfft2(correlation, full := (4 * lags, 2 * size)) ** 2, full)  # its convolution with itself
     twice[2 * lags - 2, size - 1] *= 1 + _RIDGE
     lag, offset = np.arange(lags), np.arange(size)
     apart = twice[2 * lags - 2 + lag[:, None] - lag][..., size - 1 + offset[:, None] - offset]

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 from scipy.interpolate import CubicSpline
 
 from sherate.core.arrays import Array
@@ -18,7 +18,7 @@ from sherate.estimation.calibration import Calibration
 from sherate.estimation.smoothing import Posterior, posterior, prior_shapes
 from sherate.estimation.tally import BINS, Tally
 
-_LEAST_BEYOND = 30  # points on each side of a value that gets an estimate
+_LEAST_BEYOND = 30  # points outside the outermost nodes
 _BLUR_DOUBT = 0.15  # the share of the blur's correction that counts as uncertain
 _BAND_DRAWS = 4000
 
@@ -39,11 +39,14 @@ class Classes:
     felt: Array
 
 
+def _class_size(tally: Tally) -> float:
+    return max(2 * _LEAST_BEYOND, math.sqrt(tally.below[-1]))  # with fewer, a class's mean would depend on r after all
+
+
 def classify(tally: Tally, inflation: float, sensor: float) -> Classes:
     sums = tally.powers.sum((0, 1))
-    total = sums[:, 0].sum()
+    total, least = tally.below[-1], _class_size(tally)
     of_bin, number, held = np.empty(BINS, int), 0, 0.0
-    least = max(40, math.sqrt(total))  # with fewer, the class means would depend on r after all
     for index, (count, left) in enumerate(zip(sums[:, 0], total - np.cumsum(sums[:, 0]), strict=True)):
         of_bin[index], held = number, held + count
         if held >= least and left >= least:
@@ -51,7 +54,7 @@ def classify(tally: Tally, inflation: float, sensor: float) -> Classes:
     if number < 3:
         raise InputError("The field takes too few distinct values to trace a curve; check that it is the right array.")
     merging = 1.0 * (of_bin == np.arange(number + 1)[:, None])
-    count, first, second, fourth = (merging @ sums).T
+    count, _, second, fourth = (merging @ sums).T
     square = (second - merging @ (sums[:, 1] ** 2 / np.maximum(sums[:, 0], 1) * (sums[:, 0] > least))) / count
     square = np.maximum(square, 1e-12 * square.mean())
     kurtosis = fourth / count / np.maximum(second / count, 1e-12 * square.mean()) ** 2
@@ -94,17 +97,19 @@ class Curve:
 
     @property
     def span(self) -> tuple[float, float]:
-        """The values of u between which the data allow an estimate."""
-        return float(self.spline.x[0]), float(self.spline.x[-1])
+        """The values of u between which the data allow an estimate: the middles of the outermost classes."""
+        first, last = _trimmed(self.tally.below, _class_size(self.tally) / 2)
+        return float(self.tally.edges[first]), float(self.tally.edges[last])
 
     def points(self, count: int) -> Array:
         """Values of u across the span, closer together where the data are dense."""
-        return np.asarray(np.interp(np.linspace(0, 1, count), np.linspace(0, 1, self.spline.x.size), self.spline.x))
+        places = np.linspace(*np.searchsorted(self.tally.edges, self.span), count)
+        return np.asarray(np.interp(places, np.arange(BINS + 1), self.tally.edges))
 
     def reaches(self, u: Array) -> Array:
         """Whether there are data on both sides of each u, within a fiftieth of the span or a few bins."""
         low, high = self.span
-        edges, below = self.tally.edges, np.r_[0, np.cumsum(self.tally.powers[..., 0].sum((0, 1)))]
+        edges, below = self.tally.edges, self.tally.below
         near = np.maximum((high - low) / 50, 3 * np.interp(u, self.tally.centres, np.diff(edges)))
         left, here, right = (np.interp(u + side * near, edges, below) for side in (-1, 0, 1))
         return np.asarray((low <= u) & (u <= high) & (here - left >= 1) & (right - here >= 1))
@@ -113,24 +118,26 @@ class Curve:
         """Rows of f, its pointwise band and its simultaneous band at `u`; NaN where the data do not reach."""
         rows, reached = np.full((5, u.size), np.nan), self.reaches(u)
         everywhere = self.points(300)
-        roots = self._roots(everywhere[self.reaches(everywhere)])
-        draws = (
-            roots / np.linalg.norm(roots, axis=1, keepdims=True) @ rng.standard_normal((roots.shape[1], _BAND_DRAWS))
-        )
-        widths = stats.norm.ppf((1 + confidence) / 2), np.quantile(np.abs(draws).max(0), confidence)
-        error = np.linalg.norm(self._roots(u[reached]), axis=1)
-        steps = np.array([0, -widths[0], widths[0], -max(widths), max(widths)])
-        rows[:, reached] = np.exp(self.spline(u[reached]) @ self.fit.mean + np.clip(steps[:, None] * error, -50, 50))
+        roots = self._roots(everywhere[self.reaches(everywhere)], self.fit.cautious_covariance)
+        draws = roots @ rng.standard_normal((roots.shape[1], _BAND_DRAWS)) / np.linalg.norm(roots, axis=1)[:, None]
+        errors = [
+            np.linalg.norm(self._roots(u[reached], covariance), axis=1)
+            for covariance in (self.fit.covariance, self.fit.cautious_covariance)
+        ]
+        near = special.ndtri((1 + confidence) / 2) * errors[0]
+        far = np.maximum(near, np.quantile(np.abs(draws).max(0), confidence) * errors[1])
+        steps = np.clip([0 * near, -near, near, -far, far], -50, 50)
+        rows[:, reached] = np.exp(self.spline(u[reached]) @ self.fit.mean + steps)
         return rows
 
-    def _roots(self, u: Array) -> Array:
+    def _roots(self, u: Array, covariance: Array) -> Array:
         """The error of log f(u) as a sum over independent normals: the fit's, the calibration's and the blur's."""
         weights, calibration = self.spline(u), self.calibration
         level = np.exp(weights @ self.fit.mean)
         sensed = calibration.matcher.sensor_gain * calibration.matcher.correlations.scale / (calibration.gain * level)
         shared = np.column_stack([np.ones_like(level), sensed]) @ _root(calibration.covariance[1:3, 1:3])
         blur = _BLUR_DOUBT * np.interp(u, self.classes.u, self.blur)
-        return np.column_stack([weights @ _root(self.fit.covariance), shared, blur])
+        return np.column_stack([weights @ _root(covariance), shared, blur])
 
 
 def _root(covariance: Array) -> Array:
@@ -138,12 +145,16 @@ def _root(covariance: Array) -> Array:
     return np.asarray(vectors * np.sqrt(np.maximum(sizes, 0)))
 
 
+def _trimmed(below: Array, beyond: float) -> tuple[int, int]:
+    """The outermost edges with `beyond` points outside them, given the counts `below` each edge."""
+    last = max(1, int(np.searchsorted(below, below[-1] - beyond, side="right")) - 1)
+    return min(int(np.searchsorted(below, beyond)), last - 1), last
+
+
 def fit_curve(tally: Tally, calibration: Calibration) -> Curve:
     classes = classify(tally, calibration.matcher.correlations.inflation, calibration.sensor)
-    below = np.r_[0, np.cumsum(tally.powers[..., 0].sum((0, 1)))]
-    first = np.searchsorted(below, _LEAST_BEYOND, side="left")
-    last = np.searchsorted(below, below[-1] - _LEAST_BEYOND, side="right") - 1
-    places = np.linspace(min(first, last - 1), last, round(np.clip(below[-1] ** (1 / 3), 24, 150)))
+    below = tally.below
+    places = np.linspace(*_trimmed(below, _LEAST_BEYOND), round(np.clip(below[-1] ** (1 / 3), 24, 128)))
     nodes = np.interp(places, np.arange(BINS + 1), tally.edges)
     spline = CubicSpline(nodes, np.eye(nodes.size), bc_type="natural")
     inside = np.clip(tally.centres, nodes[0], nodes[-1])
@@ -186,4 +197,4 @@ def constancy(classes: Classes) -> float:
     sizes = 2 ** np.arange(min(7, int(math.log2(scores.size - 1)) + 1))
     cosines = np.linalg.qr(np.sqrt(weights)[:, None] * np.cos(np.pi * np.outer(rank, np.arange(sizes[-1] + 1))))[0]
     totals = np.cumsum((scores @ cosines[:, 1:]) ** 2)[sizes - 1]
-    return float(min(1, sizes.size * stats.chi2.sf(totals, sizes).min()))
+    return float(min(1, sizes.size * special.chdtrc(sizes, totals).min()))

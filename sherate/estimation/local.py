@@ -21,6 +21,7 @@ from sherate.model.field import Field
 
 LEAST_SITES, LEAST_FRAMES = 8, 3
 _ROUNDING = 1e-13
+_CONTRASTED = 1_000_000  # residuals; with more, the contrast's error is all bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,9 @@ def fit_local(field: Field, sample: Sample, *, diffusivity: float | None, force:
         )
     correlations = correlate([r for _, r in splits], residual)
     courant = None if diffusivity is None else diffusivity * field.dt / field.dx**2
-    calibration = calibrate(correlations, sensor_by_contrast(splits, residual), courant)
+    calibration = calibrate(
+        correlations, sensor_by_contrast(splits[:: 1 + correlations.count // _CONTRASTED], residual), courant
+    )
     findings = covariance_findings(calibration)
     if not force and not all(finding.passed for finding in findings):
         return LocalFit(findings, calibration)

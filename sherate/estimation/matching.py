@@ -21,7 +21,7 @@ DEPARTURES = ("noise_1", "noise_2", "noise_3", "rate_1", "rate_2", "white")
 # Other equations: a noise spectrum |k|^-colour, and a rate |k|^(2 + order).
 COLOUR, ORDER = "colour", "order"
 _NAMES = (COURANT, LEVEL, SENSOR, STEPS, DRIFT, DECAY, *DEPARTURES, COLOUR, ORDER)
-_NUDGE = 1e-6
+_NUDGE, _LARGEST = 1e-6, 30.0
 _OUT_OF_RANGE = 30.0  # the log odds against a step longer than its solver allows
 
 
@@ -80,24 +80,23 @@ class Matcher:
     def predict(self, solver: Solver, values: Mapping[str, Array]) -> tuple[Array, Array]:
         """Return the covariances [case, band, offset] and the `Match.derived` [case, 4], for values [case, 1]."""
         k, symbol, transform = self._modes(solver.stride)
-        given = {name: np.clip(value, -30, 30) for name, value in values.items()}
-        level, fine = np.exp(given[LEVEL]), np.sin(k / 2) ** 2
-        courant = np.exp(given[COURANT]) if self._courant is None else np.full_like(level, self._courant)
-        rate, noise, sensor = courant * solver.rate(k), np.ones_like(level), given.get(SENSOR, 0 * level)
+        level, fine = np.exp(values[LEVEL]), np.sin(k / 2) ** 2
+        courant = np.exp(values[COURANT]) if self._courant is None else np.full_like(level, self._courant)
+        rate, noise, sensor = courant * solver.rate(k), np.ones_like(level), values.get(SENSOR, 0 * level)
         white = np.zeros_like(level)
-        if "white" in given:
-            rate = rate * np.exp(fine * (given["rate_1"] + fine * given["rate_2"]))
-            noise = np.exp(fine * (given["noise_1"] + fine * (given["noise_2"] + fine * given["noise_3"])))
-            white = given["white"] / (8 * courant + 4)
-        if ORDER in given:
-            rate = rate * (k * np.sqrt(1 + courant)) ** np.clip(given[ORDER], -1.9, 3)
-        if COLOUR in given:
-            noise = noise * (k * np.sqrt(1 + courant)) ** -np.clip(given[COLOUR], -3, 3)
-        if DECAY in given:
-            rate = np.maximum(rate + given[DECAY], 0.1 * rate)
-        if DRIFT in given:
-            rate = rate + 1j * given[DRIFT] * (k if solver.spectral else solver.stride * np.sin(k / solver.stride))
-        carried, added, stationary = solver.frame(rate, solver.count(courant, given.get(STEPS, level)))
+        if "white" in values:
+            rate = rate * np.exp(fine * (values["rate_1"] + fine * values["rate_2"]))
+            noise = np.exp(fine * (values["noise_1"] + fine * (values["noise_2"] + fine * values["noise_3"])))
+            white = values["white"] / (8 * courant + 4)
+        if ORDER in values:
+            rate = rate * (k * np.sqrt(1 + courant)) ** np.clip(values[ORDER], -1.9, 3)
+        if COLOUR in values:
+            noise = noise * (k * np.sqrt(1 + courant)) ** -np.clip(values[COLOUR], -3, 3)
+        if DECAY in values:
+            rate = np.maximum(rate + values[DECAY], 0.1 * rate)
+        if DRIFT in values:
+            rate = rate + 1j * values[DRIFT] * (k if solver.spectral else solver.stride * np.sin(k / solver.stride))
+        carried, added, stationary = solver.frame(rate, solver.count(courant, values.get(STEPS, level)))
 
         missed = carried - symbol
         lagged = np.empty((len(level), len(BANDS) - 1, k.size), missed.dtype)
@@ -111,7 +110,7 @@ class Matcher:
         gain = lagged[:, 0].real.sum(1, keepdims=True) / self._points + white * self.sensor_gain
         covariances = level[..., None] * banded.reshape(len(level), *self._white.shape)
         covariances += (sensor + white * level)[..., None] * self._white
-        return covariances, np.hstack([np.log(courant), np.log(np.maximum(gain, 1e-300)), sensor, given[LEVEL]])
+        return covariances, np.hstack([np.log(courant), np.log(np.maximum(gain, 1e-300)), sensor, values[LEVEL]])
 
     def fit(self, solver: Solver, widths: Mapping[str, float], start: Mapping[str, float], rounds: int = 25) -> Match:
         """`widths` names the free parameters, with their priors' standard deviations; the others are 0."""
@@ -121,19 +120,20 @@ class Matcher:
             if name in widths and not (name == STEPS and solver.steps) and not (name == COURANT and self._courant)
         }
         width, size = np.array(list(widths.values())), len(widths)
+        bound = _LARGEST / width
         nudges, latest = np.vstack([np.zeros(size), _NUDGE * np.eye(size)]), dict[bytes, tuple[Array, Array]]()
 
         def around(point: Array) -> tuple[Array, Array]:
             """Misfits and derived values at `point`, then a nudge away in each direction."""
             if (key := point.tobytes()) not in latest:
-                points = point + nudges
+                points = np.minimum(np.maximum(point, -bound), bound) + nudges
                 covariances, derived = self.predict(
                     solver, dict(zip(widths, (points * width).T[..., None], strict=True))
                 )
                 moments = covariances.reshape(size + 1, -1) @ self.correlations.weights.T - self._observed
                 measured = (derived[:, 2:3] - self._sensor[0]) / self._sensor[1]
                 latest[key] = (
-                    np.clip(np.nan_to_num(np.hstack([moments, measured, points]), nan=1e30), -1e30, 1e30),
+                    np.fmax(np.fmin(np.hstack([moments, measured, points]), 1e30), -1e30),
                     derived,
                 )
             return latest[key]
@@ -154,7 +154,7 @@ class Matcher:
         _, singular, directions = np.linalg.svd(slopes(misfits), full_matrices=False)
         singular = np.maximum(singular, 1)
         root = directions.T / singular
-        values = dict(zip(widths, (point * width).tolist(), strict=True))
+        values = dict(zip(widths, (np.clip(point, -bound, bound) * width).tolist(), strict=True))
         errors = dict(zip(widths, (np.linalg.norm(root, axis=1) * width).tolist(), strict=True))
         misfit, spread = float(misfits[0] @ misfits[0]), slopes(derived) @ root
         evidence = -misfit / 2 - float(np.log(singular).sum())

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from sherate.core.arrays import Array
 from sherate.core.errors import InputError, require_positive
@@ -16,7 +16,6 @@ from sherate.estimation.curve import Curve, constancy
 from sherate.estimation.increments import increments
 from sherate.estimation.local import LocalFit, fit_local, require_extent
 from sherate.estimation.matching import DECAY, DRIFT
-from sherate.estimation.predictor import predict
 from sherate.estimation.result import Estimate
 from sherate.estimation.sample import draw_sample
 from sherate.model.field import Field
@@ -105,7 +104,7 @@ def _curve(curve: Curve, field: Field, at: Array | None, confidence: float, rng:
 
 def _coefficients(calibration: Calibration, field: Field, confidence: float) -> dict[str, Any]:
     best, diffusivity = calibration.best, calibration.courant * field.dx**2 / field.dt
-    factor = math.exp(min(50, stats.norm.ppf((1 + confidence) / 2) * math.sqrt(calibration.covariance[0, 0])))
+    factor = math.exp(min(50, special.ndtri((1 + confidence) / 2) * math.sqrt(calibration.covariance[0, 0])))
     seen = calibration.mean[2] > 3 * math.sqrt(calibration.covariance[2, 2])
     return {
         "diffusivity": diffusivity,
@@ -132,6 +131,8 @@ def paper_estimate(
     threads: int | None,
 ) -> Estimate:
     """The predictor (5) with the exact normalizer. By default h is the least that the data allow, and eps = h."""
+    from sherate.estimation.predictor import predict  # it loads the simulator, which the local method can do without
+
     require_extent(field)
     h = field.dx * math.ceil(math.sqrt(field.dt) / field.dx - 1e-6) if h is None else require_positive("h", h)
     eps = max(h, h * h) if eps is None else eps

@@ -4,17 +4,20 @@ The data enter as an information matrix and a score, so any linearised model wil
 process whose roughness, length and amplitude are weighed by their evidence, so the band allows for their choice too.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from sherate.core.arrays import Array
 
 _AMPLITUDES = np.geomspace(1e-3, 10, 25) ** 2
 _LENGTHS = np.geomspace(0.025, 3.2, 8)  # as a share of the nodes' range
-_NEGLIGIBLE = 1e-3
+# The estimate, the pointwise band and the simultaneous band weigh the priors by these powers of their evidence. A kink,
+# or a bend where data are sparse, moves the evidence little, so the rougher priors that would follow it keep a say.
+_POWERS = np.array([1, 0.7, 0.3])
+_NEGLIGIBLE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Posterior:
 
     mean: Array
     covariance: Array
+    cautious_covariance: Array
     freedom: float
     priors: list[Array]
 
@@ -52,22 +56,28 @@ def posterior(design: Array, data: Array, priors: Sequence[Array]) -> Posterior:
         left = turned - constant[:, None] * ones
         scores.append(-(np.sum(left**2 / variances + np.log(variances), 1) + np.log(precision)) / 2)
         parts.append((vectors, ones, variances, precision, constant, left))
-    shares = special.softmax(np.maximum(np.array(scores) - np.max(scores), -200))
-    shares[shares < _NEGLIGIBLE * shares.max()] = 0
-    shares /= shares.sum()
+    relative = np.maximum(np.array(scores) - np.max(scores), -200)
+    kept = _POWERS[-1] * relative > math.log(_NEGLIGIBLE)
+    shares = kept * np.exp(_POWERS[:, None, None] * relative)
+    shares /= shares.sum((1, 2), keepdims=True)
 
-    means, covariance, freedom = [], np.zeros(priors[0].shape), 0.0
-    for prior, share, (vectors, ones, variances, precision, constant, left) in zip(priors, shares, parts, strict=True):
-        if not (used := share > 0).any():
-            continue
-        share, amplitude, variances = share[used], _AMPLITUDES[used, None], variances[used]
+    means, freedoms, covariances = [], [], np.zeros((_POWERS.size, *priors[0].shape))
+    for number in np.flatnonzero(kept.any(1)):
+        prior, used, (vectors, ones, variances, precision, constant, left) = priors[number], kept[number], parts[number]
+        share, amplitude, variances = shares[:, number, used], _AMPLITUDES[used, None], variances[used]
         cross = prior @ design.T @ vectors
         means.append(constant[used, None] + amplitude * (left[used] / variances) @ cross.T)
+        freedoms.append(1 + np.sum(1 - 1 / variances, 1))
         unknown = 1 - amplitude * (ones / variances) @ cross.T  # what the constant's own error does
-        covariance += share @ amplitude * prior - cross * (share @ (amplitude**2 / variances)) @ cross.T
-        covariance += unknown.T * (share / precision[used]) @ unknown
-        freedom += float(share @ (1 + np.sum(1 - 1 / variances, 1)))
-    weights, every = shares[shares > 0], np.concatenate(means)
-    mean = weights @ every
-    covariance += (every - mean).T * weights @ (every - mean)
-    return Posterior(mean, covariance, freedom, [p for p, share in zip(priors, shares, strict=True) if share.any()])
+        covariances += (share @ amplitude)[..., None] * prior - _outer(cross.T, share @ (amplitude**2 / variances))
+        covariances += _outer(unknown, share / precision[used])
+    every, shares = np.concatenate(means), shares[:, kept]
+    mean = shares[0] @ every
+    _, pointwise, simultaneous = covariances + _outer(every - mean, shares)
+    surviving = [priors[number] for number in np.flatnonzero(kept.any(1))]
+    return Posterior(mean, pointwise, simultaneous, float(shares[0] @ np.concatenate(freedoms)), surviving)
+
+
+def _outer(rows: Array, weights: Array) -> Array:
+    """The sum of the rows' outer squares, for each row of `weights`."""
+    return np.asarray(rows.T * weights[:, None] @ rows)

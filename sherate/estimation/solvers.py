@@ -76,9 +76,9 @@ class Solver:
         return k * k if self.spectral else (2 * self.stride * np.sin(k / (2 * self.stride))) ** 2
 
     def frame(self, rate: Array, steps: Array) -> tuple[Array, Array, Array]:
-        """For a mode that decays at `rate`: its factor over a frame, the variance added, and its stationary variance."""
+        """For a mode that decays at `rate`: its factor over a frame, the variance added, and the stationary one."""
         factor, gain = self.stepper.step(rate / steps)
-        size = np.clip(np.abs(factor), 1e-30, 1 - 1e-10)
+        size = np.minimum(np.abs(factor) + 1e-30, 1 - 1e-10)
         flips = factor.real < 0
         carried = size**steps * np.where(flips & (self.odd or (self.steps or 0) % 2 == 1), -1, 1)
         added = np.abs(gain) ** 2 * (1 - carried * carried) / (steps * (1 - size * size))

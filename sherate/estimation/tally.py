@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -39,6 +40,11 @@ class Tally:
     powers: Array
     felt: Array
     unit: float
+
+    @cached_property
+    def below(self) -> Array:
+        """How many points lie below each edge."""
+        return np.asarray(np.r_[0, np.cumsum(self.powers[..., 0].sum((0, 1)))])
 
 
 def tally(field: Field, sample: Sample, residual: Residual, felt: Footprint, unit: float, threads: int | None) -> Tally:

@@ -10,9 +10,9 @@ from sherate.core.atomic import replacing, require_folder
 from sherate.core.errors import InputError
 from sherate.core.evidence import Chart, Panel, Series, Table
 from sherate.estimation.result import Estimate
-from sherate.files.results import read_result, result_record, write_result
+from sherate.files.results import require_result_path, result_record, write_result
 
-_FILES = ("estimate.json", "estimate.csv", "estimate.png", "check.png")
+_BESIDE = ("estimate.csv", "estimate.png", "check.png")
 COLUMNS = ("u", "sigma_sq", "lower", "upper", "simultaneous_lower", "simultaneous_upper")
 
 
@@ -85,12 +85,9 @@ def curve_chart(result: Estimate) -> Chart:
 def require_estimate_folder(folder: Path) -> None:
     """Make `folder`, or refuse it if an estimate there would replace someone's own files. Call it before the work."""
     require_folder(folder)
-    if taken := [name for name in _FILES if (folder / name).exists()]:
-        try:
-            read_result(folder / "estimate.json", kind="estimate")
-        except InputError as error:
-            path = str(folder / taken[0])
-            raise InputError(f"{path!r} is not from an estimate, and would be lost; choose another --out.") from error
+    require_result_path(record := folder / "estimate.json")
+    if not record.exists() and (taken := [folder / name for name in _BESIDE if (folder / name).exists()]):
+        raise InputError(f"{str(taken[0])!r} is not from an estimate, and would be lost; choose another --out.")
 
 
 def write_estimate(result: Estimate, folder: Path) -> None:

@@ -54,7 +54,7 @@ def estimate(
     Parameters
     ----------
     data
-        An array u[time, x] or u[path, time, x], a DataArray, a DataFrame, a `Field`, or the path of a file.
+        An array u[time, x], a DataArray, a DataFrame, a `Field`, or the path of a file.
     method
         "local" is for white noise in one dimension, and needs nothing but the field. "paper" is the predictor (5).
     diffusivity
