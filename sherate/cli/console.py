@@ -47,12 +47,12 @@ def showing_progress() -> Iterator[None]:
     def display(label: str, total: float) -> Iterator[progress.Advance]:
         identity = bars.add_task(printable(label), total=total)
         task = next(task for task in bars.tasks if task.id == identity)
-        logged = 0
+        logged, patience = 0, 3 if len(bars.tasks) == 1 else 30  # seconds; a job within a job is mostly noise
 
         def advance(amount: float) -> None:
             nonlocal logged
             bars.advance(identity, amount)
-            if bars.disable and (task.elapsed or 0) > 3 and (tenths := int(task.percentage // 10)) > logged:
+            if bars.disable and (task.elapsed or 0) > patience and (tenths := int(task.percentage // 10)) > logged:
                 logged = tenths
                 print(f"{task.description}: {10 * tenths}%", file=sys.stderr)
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
+from typing import Annotated
 
 import typer
 
@@ -20,14 +20,23 @@ app = typer.Typer(
 )
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"sherate {version('sherate')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _group() -> None:
+def _group(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and stop.")] = False,
+) -> None:
     pass
 
 
 for _name in ("verify", "rate", "normalizer", "simulate", "reproduce", "estimate", "run"):
-    if find_spec(f"sherate.cli.{_name}"):
-        app.command(_name)(import_module(f"sherate.cli.{_name}").command)
+    app.command(_name)(import_module(f"sherate.cli.{_name}").command)
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 """Errors that a user can mend, and the checks that raise them."""
 
+import reprlib
 from collections.abc import Collection
+from contextlib import suppress
 from difflib import get_close_matches
 from numbers import Integral, Real
 
@@ -14,9 +16,10 @@ class BlowUpError(InputError):
 
 
 def require_finite(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
-        raise InputError(f"{name} is {value!r}; give a finite number.")
-    return float(value)
+    with suppress(OverflowError):
+        if isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) < 1e300:
+            return float(value)
+    raise InputError(f"{name} is {reprlib.repr(value)}; give a finite number.")
 
 
 def require_positive(name: str, value: object) -> float:

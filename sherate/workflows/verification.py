@@ -8,10 +8,10 @@ from typing import Any
 
 from sherate.core.arrays import Seed
 from sherate.core.errors import require_choice
-from sherate.core.evidence import Cell, Link, Page, Section, Table, Verdict, literal
+from sherate.core.evidence import Cell, Link, Page, Section, Table, literal
 from sherate.core.parallel import thread_count
 from sherate.core.progress import track
-from sherate.files.results import result_record, write_result
+from sherate.files.results import require_result_path, result_record, write_result
 from sherate.numerics.streams import root_seed
 from sherate.paper.ledger import Finding, Outcome, Run, examine, ledger
 
@@ -83,6 +83,7 @@ def verify(
         from sherate.report.pages import require_report_folder, write_report
 
         require_report_folder(out := Path(out))
+        require_result_path(out / "result.json")
     with track("Claims", len(ids)) as advance:
         for id in ids:
             outcomes[id] = examine(known[id], run)
@@ -130,10 +131,7 @@ def _section(outcome: Outcome) -> Section:
         found = f"This is {outcome.corrected.verdict}. {literal(outcome.corrected.summary)}"
         paragraphs.append(f"**Corrected.** {claim.corrected.statement} {found}")
     paragraphs.append(f"**Method.** {claim.method}")
-    outcome_of_false = "contradicted, as it should be" if outcome.perturbed.verdict == Verdict.CONTRADICTED else None
-    paragraphs.append(
-        f"**Made false on purpose.** {claim.perturbed.statement} This is {outcome_of_false or outcome.perturbed.verdict}."
-    )
+    paragraphs.append(f"**Made false on purpose.** {claim.perturbed.statement} This is {outcome.perturbed.verdict}.")
     paragraphs += _listed("Unresolved cases", finding.unresolved)
     return Section(_title(outcome), "\n\n".join(paragraphs), finding.tables, finding.charts)
 

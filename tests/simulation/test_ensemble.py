@@ -1,0 +1,138 @@
+import math
+import multiprocessing
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from sherate import BlowUpError, InputError, simulate, stream
+from sherate.model.equation import Equation
+from sherate.model.grid import Grid
+from sherate.numerics.streams import new_state, normals
+from sherate.simulation.scheme import Scheme
+
+SMALL = {"nx": 20, "t_end": 0.02, "rng": 5}
+
+
+def test_the_kernel_equals_its_slow_twin():
+    field = simulate("sigma3", nx=70, t_end=30 / 2 / 70**2, frames=31, drift="x*t", diffusivity="0.4+0.1*x", rng=1)
+    span = Scheme(Equation.parse("sigma3"), Grid(70)).layout.span
+    state, u, x, dx, dt = new_state(1, 0), field.u[0, 0].copy(), field.x[1:-1], field.dx, field.dt
+    for step, frame in enumerate(field.u[0, 1:]):
+        noise = np.exp(np.sin(4 * abs(u[1:-1] - 2))) / 8 * math.sqrt(dt / dx) * normals(state, span)[:69]
+        u[1:-1] += dt * ((0.4 + 0.1 * x) * np.diff(u, 2) / dx**2 + x * step * dt * (u[2:] - u[:-2]) / (2 * dx)) + noise
+        np.testing.assert_allclose(frame, u, atol=1e-7)
+
+
+@pytest.mark.parametrize("model", [{}, {"beta": 0.5, "dim": 2}])
+def test_a_path_depends_on_the_seed_and_its_number_alone(model):
+    many = simulate("sigma3", paths=5, threads=2, **SMALL, **model).u
+    np.testing.assert_array_equal(many[:3], simulate("sigma3", paths=3, threads=1, **SMALL, **model).u)
+    assert not np.array_equal(many[0], many[1])
+    assert not np.array_equal(many[0], simulate("sigma3", **SMALL | {"rng": 6}, **model).u[0])
+
+
+@pytest.mark.parametrize("model", [{}, {"beta": 0.5}])
+def test_kept_frames_and_sites_are_those_of_the_full_run(model):
+    settings = {"nx": 512, "t_end": 2**-9, "rng": 0} | model
+    full = simulate("sigma3", frames=1025, **settings).u
+    np.testing.assert_array_equal(simulate("sigma3", frames=5, stride=4, **settings).u, full[:, ::256, ::4])
+
+
+def test_memory_does_not_grow_with_the_run():
+    field = stream("sigma3", t_end=1 / 8, frames=2**16 + 1, rng=0)
+    tracemalloc.start()
+    assert sum(len(block) for block in field.blocks(0)) == field.frames
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6  # the frames come to 270 MB
+
+
+@pytest.mark.parametrize(
+    ("function", "formula"),
+    [
+        (lambda u: 0.1, "0.1"),
+        (lambda u: 1 + np.sin(u) ** 2, "1+sin(u)**2"),
+        (lambda u: 1 + math.sin(u) ** 2, "1+sin(u)**2"),
+        (lambda u: np.where(u > 3, u, 3), "max(u, 3)"),
+        (lambda u: u if u > 3 else 3, "max(u, 3)"),
+    ],
+)
+def test_a_function_gives_the_path_of_its_formula(function, formula):
+    np.testing.assert_allclose(simulate(function, **SMALL).u, simulate(formula, **SMALL).u, atol=1e-5)
+
+
+def test_a_changed_closure_is_not_stale():
+    level = 1.0
+    sigma = lambda u: level + 0 * u  # noqa: E731
+    first = simulate(sigma, u0=0, **SMALL).u
+    level = 3.0
+    np.testing.assert_allclose(simulate(sigma, u0=0, **SMALL).u, 3 * first, atol=1e-6)
+
+
+def last_value(seed):
+    return simulate("sigma3", paths=4, threads=2, **SMALL | {"rng": seed}).u[-1, -1, 5]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_a_fork_after_threads_works():
+    context, expected = multiprocessing.get_context("fork"), last_value(1)
+    found = context.Value("d")
+    child = context.Process(target=lambda: setattr(found, "value", last_value(1)))
+    child.start()
+    child.join(60)
+    assert found.value == expected
+
+
+def in_another_process(cache, sigma="1+u*u/50", **environment):
+    code = f"import sherate; print(sherate.simulate({sigma!r}, **{SMALL}).u[0, -1, 5])"
+    environment = os.environ | {"SHERATE_CACHE": str(cache)} | environment
+    return float(subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, check=True).stdout)
+
+
+def test_the_cache_hits_and_survives_damage(tmp_path):
+    first = in_another_process(tmp_path)
+    (kernel,) = tmp_path.iterdir()
+    written = kernel.stat().st_mtime_ns
+    assert in_another_process(tmp_path) == first
+    assert [path.stat().st_mtime_ns for path in tmp_path.iterdir()] == [written]
+    assert in_another_process(tmp_path, "1+u*u/60") != first
+    kernel.write_bytes(kernel.read_bytes()[:-99] + bytes(99))
+    assert in_another_process(tmp_path) == first
+    assert in_another_process(kernel / "not a folder") == first
+
+
+def test_a_cpu_without_avx2_gives_the_same_path(tmp_path):
+    plain = in_another_process(tmp_path, "sigma3", NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
+    assert plain == pytest.approx(simulate("sigma3", **SMALL).u[0, -1, 5], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"nx": 10, "dt": 0.0101}, "largest stable step is 0.01"),
+        ({"diffusivity": "x-0.25"}, "not uniformly elliptic.* x = 0,"),
+        ({"diffusivity": "1, 2; 2, 1", "dim": 2, "beta": 0.5}, "least eigenvalue is -1"),
+        ({"diffusivity": "1-2*t"}, "t = 1"),
+        ({"nx": 10, "drift": 100}, "drift is too strong"),
+        ({"nx": 10**9}, "too many for memory"),
+        ({"nx": 10**6}, "past the limit"),
+        ({"paths": 10**5}, "GB of memory"),
+        ({"u0": "log(x-1)"}, "u0 is not finite"),
+        ({"boundary": "periodc"}, "did you mean 'periodic'"),
+        ({"t_end": math.nan}, "finite number"),
+    ],
+)
+def test_refusals(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        simulate(1, **settings)
+
+
+@pytest.mark.parametrize(("sigma", "remedy"), [("u**4", "grows no faster"), ("sqrt(u)", "defined for every u")])
+def test_a_blow_up_names_its_time_and_place(sigma, remedy):
+    with pytest.raises(BlowUpError, match=rf"at t = [0-9.e-]+, x = [0-9.]+, .*{remedy}"):
+        simulate(sigma, nx=32, rng=0)
