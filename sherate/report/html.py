@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
@@ -25,6 +26,14 @@ BADGES = {
 }
 _VERDICTS = {badge: verdict for verdict, badge in BADGES.items()}
 _SHORT_CELL, _PROSE_CELL = 24, 50  # letters
+# Where a browser would set latex2mathml's output otherwise than TeX: slashes and bars, a sign, \sin, \sim, a prime.
+_AS_IN_TEX = (
+    (r"<mo(?=[^>]*>&#x0(?:002F|007C|2016);<)", '<mo lspace="0" rspace="0"'),
+    (r"(&#x000(?:28|3D);</mo><mo)(>&#x02212;)", r'\1 form="prefix"\2'),
+    (r"<mi>([a-z]{2,})</mi>", r'<mo lspace="0.17em" rspace="0.1em">\1</mo>'),
+    (r"<mi>(?:~|&#x0007E;)</mi>", "<mo>&#x0223C;</mo>"),
+    (r"<msup>(<mi>[^<]*</mi><mi>&#x02032;</mi>)</msup>", r"<mrow>\1</mrow>"),
+)
 
 
 def to_html(markdown: str, images: Mapping[str, bytes]) -> str:
@@ -49,11 +58,16 @@ def to_html(markdown: str, images: Mapping[str, bytes]) -> str:
     parser.add_render_rule("table_open", lambda _, tokens, index, *__: _table_open(tokens[index:]))
     parser.add_render_rule("table_close", lambda *_: "</table></div>\n")
     parser.add_render_rule("strong_open", lambda _, tokens, index, *__: _strong_open(tokens[index + 1].content))
-    return str(parser.render(markdown))
+    # A formula is a box, after which a line could break and strand a full stop.
+    stopped = r'<span class="math inline">(?:(?!</span>).)*</span>[.,;:)]+'
+    return re.sub(stopped, r'<span class="unbroken">\g<0></span>', str(parser.render(markdown)))
 
 
 def _mathml(tex: str, options: Mapping[str, Any]) -> str:
-    return convert(tex, display="block" if options["display_mode"] else "inline")
+    mathml = convert(tex, display="block" if options["display_mode"] else "inline")
+    for pattern, replacement in _AS_IN_TEX:
+        mathml = re.sub(pattern, replacement, mathml)
+    return mathml
 
 
 def _strong_open(text: str) -> str:
@@ -63,7 +77,7 @@ def _strong_open(text: str) -> str:
 def _table_open(tokens: Sequence[Token]) -> str:
     """Mark the cells of the table that starts `tokens`, so that the style sheet can lay it out for a phone."""
     headers: list[str] = []
-    cells: list[str] = []
+    cells: list[tuple[Token, str]] = []
     for index, token in enumerate(tokens):
         if token.type == "table_close":
             break
@@ -71,8 +85,13 @@ def _table_open(tokens: Sequence[Token]) -> str:
         if token.type == "th_open":
             headers.append(text)
         elif token.type == "td_open":
-            if len(text) <= _SHORT_CELL:
-                token.attrs |= {"class": "short", "data-header": headers[len(cells) % len(headers)]}
-            cells.append(text)
-    cards = any(text in _VERDICTS or len(text) > _PROSE_CELL for text in cells)
+            cells.append((token, text))
+    for number, header in enumerate(headers):
+        column = cells[number :: len(headers)]
+        # Words and verdicts explain themselves on a card; a short value needs its heading.
+        needs_heading = all(len(text) <= _SHORT_CELL and text not in _VERDICTS for _, text in column)
+        for token, text in column:
+            token.attrs |= {"class": "short"} if len(text) <= _SHORT_CELL else {}
+            token.attrs |= {"data-header": header} if needs_heading else {}
+    cards = any(text in _VERDICTS or len(text) > _PROSE_CELL for _, text in cells)
     return '<div class="scrolls"><table class="cards">\n' if cards else '<div class="scrolls"><table>\n'

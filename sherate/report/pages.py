@@ -47,12 +47,22 @@ def write_report(page: Page, folder: str | Path) -> Path:
     )
 
     stale = _figures_shown(folder / _MARKDOWN) - images.keys()
-    for file, content in (images | {_MARKDOWN: _MARK + markdown.encode(), _HTML: _MARK + html.encode()}).items():
+    texts = {_MARKDOWN: _for_code_hosts(markdown), _HTML: html}
+    for file, content in (images | {file: _MARK + text.encode() for file, text in texts.items()}).items():
         with replacing(folder / file) as scratch:
             scratch.write_bytes(content)
     for file in stale:
         (folder / file).unlink(missing_ok=True)
     return folder / _HTML
+
+
+def _for_code_hosts(markdown: str) -> str:
+    """Write $`...`$ for each inline formula that Markdown would otherwise get at first, such as one with \\, or *."""
+
+    def guarded(match: re.Match[str]) -> str:
+        return f"$`{match[1]}`$" if match[1] and re.search(r"\\[^a-zA-Z]|[*<]|\W_", match[1]) else match[0]
+
+    return re.sub(r"(?m)^    .*|\\.|`[^`\n]*`|\$\$[^$]*\$\$|\$([^$\n]+)\$", guarded, markdown)
 
 
 def _templates() -> Environment:
@@ -99,5 +109,5 @@ def _cell(cell: Cell) -> str:
 
 
 def _alignment(table: Table, column: int) -> str:
-    numeric = all(isinstance(row[column], int | float | None) for row in table.rows)
+    numeric = all(re.fullmatch(r"|n/a|[-+]?[\d.,]+(e[-+]?\d+)?%?", cell_text(row[column])) for row in table.rows)
     return "--:" if numeric else "---"

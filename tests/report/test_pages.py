@@ -72,3 +72,13 @@ def test_someone_elses_readme_is_never_replaced(tmp_path):
     with pytest.raises(InputError, match="would be lost"):
         write_report(Page("", "", []), tmp_path)
     assert (tmp_path / "README.md").read_text() == "# My project"
+
+
+def test_formulas_survive_a_code_host_and_keep_their_spacing(tmp_path):
+    page = Page("", r"$h^2$, $a\,\sin x/2$, $$b\,c$$ and \$5\,\$", [], command=r"echo $a*b$")
+    html = write_report(page, tmp_path).read_text(encoding="utf-8")
+    markdown = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert r"$h^2$, $`a\,\sin x/2`$, $$b\,c$$ and \$5\,\$" in markdown
+    assert "    echo $a*b$" in markdown
+    assert '<mo lspace="0" rspace="0">&#x0002F;' in html
+    assert ">sin</mo>" in html
