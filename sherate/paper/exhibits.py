@@ -25,10 +25,8 @@ Summaries = Callable[[str, Design], Mapping[Cells, Summary]]
 
 _Z = 1.959964
 _SUBSCRIPTS = str.maketrans("1234567", "₁₂₃₄₅₆₇")
-_BANDS = (
-    "The pale region is the paper's approximate 95% prediction interval, the estimate ± 1.96 conditional standard "
-    "deviations. The narrow band is a pointwise 95% confidence band, from leaving out one path at a time."
-)
+_BANDS = "The pale region is the paper's 95% prediction interval: the estimate ± 1.96 conditional standard deviations."
+_CLOSE_UP = "Close up, with a pointwise 95% confidence band from leaving out one path at a time."
 
 
 @dataclass(frozen=True)
@@ -44,17 +42,30 @@ def _symbol(sigma: str) -> str:
     return f"\N{GREEK SMALL LETTER SIGMA}{sigma[-1].translate(_SUBSCRIPTS)}²"
 
 
-def _estimate(sigma: str, cells: Cells, summary: Summary) -> Panel:
-    reach = _Z * summary.deviation
-    shown = summary.scatter[:, (summary.scatter[0] >= 0) & (summary.scatter[0] <= 4)]
+def _close_up(sigma: str, cells: Cells, summary: Summary) -> Panel:
     series = [
         Series("estimate", U, summary.mean, summary.lower, summary.upper),
         Series("truth", U, truth(sigma), style="truth"),
-        Series("prediction interval", U, np.nan * U, np.maximum(summary.mean - reach, 0), summary.mean + reach),
-        Series("samples", *shown, style="scatter"),
     ]
-    top = 1.15 * float(np.quantile(np.fmax(summary.mean + reach, truth(sigma)), 0.98))
-    return Panel(f"{_symbol(sigma)}: {window_label(cells)}", "u", _symbol(sigma), series, y_range=(0, top))
+    return Panel(f"{_symbol(sigma)}: {window_label(cells)}", "u", _symbol(sigma), series)
+
+
+def _estimate(sigma: str, cells: Cells, summary: Summary) -> Panel:
+    panel, reach = _close_up(sigma, cells, summary), _Z * summary.deviation
+    shown = summary.scatter[:, (summary.scatter[0] >= 0) & (summary.scatter[0] <= 4)]
+    interval = Series("prediction interval", U, np.nan * U, np.maximum(summary.mean - reach, 0), summary.mean + reach)
+    return replace(panel, series=[*panel.series, interval, Series("samples", *shown, style="scatter")])
+
+
+def _on_one_scale(panels: Sequence[Panel | None], *, from_zero: bool) -> list[Panel | None]:
+    """Give the panels one range of y, which holds their curves and nearly all of their bands."""
+    drawn = [series for panel in panels if panel for series in panel.series if series.style != "scatter"]
+    tops = [np.asarray(series.y if series.upper is None else series.upper, float) for series in drawn]
+    bottoms = [np.asarray(series.y if series.lower is None else series.lower, float) for series in drawn]
+    high = max(float(np.quantile(top[np.isfinite(top)], 0.98)) for top in tops if np.isfinite(top).any())
+    low = min(float(np.quantile(end[np.isfinite(end)], 0.02)) for end in bottoms if np.isfinite(end).any())
+    y_range = (0.0 if from_zero else low - 0.1 * (high - low), high + 0.1 * (high - low))
+    return [panel and replace(panel, y_range=y_range) for panel in panels]
 
 
 def _errors(runs: Sequence[tuple[str, Cells, Summary]]) -> Table:
@@ -93,16 +104,21 @@ def _constant(number: int, sigma: str) -> Callable[[Design, Summaries], Section]
         table = Table(
             "The relative bias: the curve's mean over 0 ≤ u ≤ 4, and the lattice's exact value.", headers, rows
         )
-        chart = Chart(f"figure-{number}", _BANDS, [_estimate(sigma, *item) for item in found.items()], columns=3)
-        return Section(f"Figure {number}", rf"Constant $\sigma = {np.sqrt(truth(sigma)[0]):g}$.", [table], [chart])
+        whole = _on_one_scale([_estimate(sigma, *item) for item in found.items()], from_zero=True)
+        close = _on_one_scale([_close_up(sigma, *item) for item in found.items()], from_zero=False)
+        charts = [Chart(f"figure-{number}", _BANDS, whole, 3), Chart(f"figure-{number}-close-up", _CLOSE_UP, close, 3)]
+        return Section(f"Figure {number}", rf"Constant $\sigma = {np.sqrt(truth(sigma)[0]):g}$.", [table], charts)
 
     return draw
 
 
 def _figure_4(design: Design, summaries: Summaries) -> Section:
     runs = [(sigma, *item) for sigma in EXHIBITS["figure-4"].sigmas for item in summaries(sigma, design).items()]
-    chart = Chart("figure-4", _BANDS, [_estimate(*run) for run in runs], columns=2)
-    return Section("Figure 4", r"The functions $\sigma_4$ to $\sigma_7$ of Table 1.", [_errors(runs)], [chart])
+    charts = [
+        Chart("figure-4", _BANDS, [_on_one_scale([_estimate(*run)], from_zero=True)[0] for run in runs], 2),
+        Chart("figure-4-close-up", _CLOSE_UP, [_close_up(*run) for run in runs], 2),
+    ]
+    return Section("Figure 4", r"The functions $\sigma_4$ to $\sigma_7$ of Table 1.", [_errors(runs)], charts)
 
 
 def _figure_5(design: Design, summaries: Summaries) -> Section:
@@ -128,14 +144,14 @@ def _by_eps(panel: Callable[[Cells], Panel]) -> list[Panel | None]:
 def _table_2(design: Design, summaries: Summaries) -> Section:
     panels = [_estimate("sigma3", *item) for item in summaries("sigma3", design).items()]
     text = r"$\sigma_3$, with a row for each ratio $\varepsilon/h$ and a column for each $h$."
-    return Section("Table 2", text, charts=[Chart("table-2", _BANDS, panels, 3)])
+    return Section("Table 2", text, charts=[Chart("table-2", _BANDS, _on_one_scale(panels, from_zero=True), 3)])
 
 
 def _table_3(design: Design, summaries: Summaries) -> Section:
     found = summaries("sigma3", design)
-    panels = _by_eps(lambda cells: _estimate("sigma3", cells, found[cells]))
-    text = r"The panels of Table 2, with a row for each $\varepsilon$ and a column for each $h$."
-    return Section("Table 3", text, charts=[Chart("table-3", _BANDS, panels, 3)])
+    panels = _by_eps(lambda cells: _close_up("sigma3", cells, found[cells]))
+    text = r"The estimates of Table 2, with a row for each $\varepsilon$ and a column for each $h$."
+    return Section("Table 3", text, charts=[Chart("table-3", _CLOSE_UP, _on_one_scale(panels, from_zero=True), 3)])
 
 
 def _against_truth(cells: Cells, label: str, exact: Array, series: Sequence[Series]) -> Panel:

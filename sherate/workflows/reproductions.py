@@ -11,7 +11,7 @@ from sherate.core.errors import require_choice
 from sherate.core.evidence import Link, Page, Table
 from sherate.core.parallel import thread_count
 from sherate.files.pieces import PieceStore
-from sherate.files.results import result_record, write_result
+from sherate.files.results import require_result_path, result_record, write_result
 from sherate.numerics.streams import root_seed
 from sherate.paper import exhibits
 from sherate.paper.exhibits import EXHIBITS
@@ -86,6 +86,7 @@ def reproduce(
         from sherate.report.pages import require_report_folder
 
         require_report_folder(folder)
+        require_result_path(folder / "result.json")
     finished: dict[tuple[str, Design], Mapping[Cells, Summary]] = {}
 
     def summaries(sigma: str, design: Design) -> Mapping[Cells, Summary]:
