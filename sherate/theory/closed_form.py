@@ -69,7 +69,7 @@ def context(digits: int) -> Context:
 
 
 def gaussian_wave(mp: Context, mu: Number, dim: int, distance: Number, s: Number) -> Number:
-    """The integral over k > 0 of k^(mu - 1) exp(-s k^2) times the mean of a plane wave over a sphere of radius `distance`.
+    """The integral over k > 0 of k^(mu - 1) exp(-s k^2) times a plane wave's mean over a sphere of radius `distance`.
 
     It is continued analytically to mu < 0.
     """

@@ -59,7 +59,9 @@ class Setting:
         if self.beta is None:
             return 1 / math.pi
         half_beta, half_dim = self.beta / 2, self.dim / 2
-        return 2 * 0.25**half_beta * math.gamma(half_dim - half_beta) / (math.gamma(half_dim) * math.gamma(half_beta))
+        return (
+            math.pow(2, 1 - self.beta) * math.gamma(half_dim - half_beta) / math.gamma(half_dim) / math.gamma(half_beta)
+        )
 
     @property
     def simple_sq(self) -> float:

@@ -77,7 +77,6 @@ def test_eps_may_equal_h_squared_up_to_rounding():
         lambda: fundamental_solution(0, 1, "z"),
         lambda: fundamental_solution(0, 1, [1, 2, 3], dim=2),
         lambda: fundamental_solution(0, 1, 0, diffusivity=-1),
-        lambda: fundamental_solution(0, 1, 0, diffusivity="1 + sin(3000*x)/2"),
         lambda: initial_term("log(x)", 0.1, 0.2),
         lambda: initial_term("sin(x)", "2^-60", 0.2),
     ],

@@ -4,17 +4,13 @@ import math
 
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 from sherate.core.evidence import Verdict
-from sherate.estimation.window import Window
-from sherate.model.grid import Grid
-from sherate.model.operator import Operator
 from sherate.paper.claims.ball_integrals import ball_integral, riesz_potential
-from sherate.paper.claims.varying_sigma import first_order_error, frozen_remainders
+from sherate.paper.claims.varying_sigma import first_order_error, frozen_remainders, on_the_circle, transitions
 from sherate.paper.comparisons import Approach, bounded, equal, together
-from sherate.paper.ledger import Run
 from sherate.theory.exponents import smoothing_exponent
-from sherate.theory.lattice import Lattice, filter_variance
 from sherate.theory.moments import window_moments
 from sherate.theory.setting import unit_ball_volume
 
@@ -58,12 +54,28 @@ def test_the_smoothing_exponents_hold_to_first_order_in_the_lipschitz_constant(k
     assert math.log2(coarse / fine) / 5 == pytest.approx(smoothing_exponent(0.5, 1, kinked=kinked, p=p), abs=0.005)
 
 
-def test_the_simulated_remainder_has_the_lattice_variance():
-    h, eps, paths = 1 / 32, 3.5 / 32, 400
-    frozen, actual = frozen_remainders("2", 0.5, h, eps, paths, Run(threads=1)).swapaxes(0, 1)
+@pytest.mark.parametrize("g", [np.sin, np.abs])
+def test_the_first_order_error_is_that_of_a_small_lipschitz_constant(g):
+    start, weights, slopes, variances = transitions(0.5, 0.1)
+    normals = ndtri((np.arange(500) + 0.5) / 500)
+    u = math.sqrt(start) * normals
+    later = slopes * u[:, None, None] + np.sqrt(variances) * normals[:, None]
+    error = np.mean((1 + 1e-6 * g(later)) ** 2, axis=1) @ weights - (1 + 1e-6 * g(u)) ** 2
+    assert first_order_error(0.5, 0.1, kinked=g is np.abs, p=1) == pytest.approx(1e6 * abs(error).mean(), rel=0.01)
+
+
+def test_the_simulated_remainder_is_what_the_noiseless_step_leaves():
+    h, eps = 1 / 32, 3.5 / 32
+    field = on_the_circle("0.5+abs(u)/2", 0.5, h, eps, 1, 0)
+    u = carried = field.u[0, 32:-1]
+    for _ in range(2):
+        carried = carried + (np.roll(carried, 1, 1) - 2 * carried + np.roll(carried, -1, 1)) / 4
+    remainder = (carried - u - (np.roll(u, -2, 1) - 2 * np.roll(u, -1, 1) + u) / 2).sum(0) / 2
+    expected = h * sum(np.roll(remainder, cells) for cells in range(-3, 4))
+    found = frozen_remainders(field, eps, 1)[0, 1]
+    assert found * math.sqrt(window_moments(h, eps, beta=0.5).m_sq) == pytest.approx(expected, abs=1e-12)
+
+
+def test_freezing_a_constant_sigma_changes_nothing():
+    frozen, actual = frozen_remainders(on_the_circle("2", 0.5, 1 / 16, 0.2, 1, 0), 0.2, 1)[0]
     assert frozen == pytest.approx(actual)
-    window, heat = Window(h, eps, h, h**2 / 2), Operator.parse()
-    remainder = window.filter(heat, "forward") + window.fresh_part(heat) * -1
-    variance = filter_variance(remainder, Lattice(heat, Grid(32, boundary="periodic"), h**2 / 2, 0.5), t0=1 / 64)
-    squares = np.mean(actual**2, axis=1) * window_moments(h, eps, beta=0.5).m_sq / 4
-    assert abs(squares.mean() - variance) < 4 * squares.std() / math.sqrt(paths)  # a false alarm in 16,000

@@ -10,8 +10,12 @@ import pytest
 from scipy.special import ndtr
 from scipy.stats import multivariate_normal
 
+from sherate.core.errors import InputError
+from sherate.model.operator import Operator
 from sherate.numerics.quadrature import gauss
 from sherate.theory import patch
+from sherate.theory.adjoint import _window_kernels, _window_patches
+from sherate.theory.setting import Setting
 from sherate.workflows.normalizers import fundamental_solution, initial_term, normalizer
 
 # The heat equation in the variable g(x).
@@ -58,11 +62,23 @@ def test_an_unbounded_drift_gives_the_ornstein_uhlenbeck_kernel():
 
 
 def test_a_fast_wave_in_the_diffusivity_is_resolved():
-    # On a long span the diffusivity acts as its harmonic mean, and the density goes as 1/a. Cells of a half or a
-    # quarter of the heat's spread, which is 1, would see this wave as a constant.
+    # On a long span the diffusivity acts as its harmonic mean, and the density goes as 1/a.
     a, wave = math.sqrt(0.75), 4 * math.pi
     found = fundamental_solution(0, 1, 0, diffusivity=f"1 + sin({wave}*x)/2")
     assert found.value == pytest.approx(a / math.sqrt(4 * math.pi * a), rel=0.01)
+
+
+def test_a_wave_that_every_affordable_lattice_would_miss_is_refused():
+    with pytest.raises(InputError, match="too large a lattice"):
+        fundamental_solution(0, 1, 0, diffusivity="1 + sin(96*pi*x)/2")
+
+
+def test_coarsening_the_past_keeps_the_kernel_centred():
+    setting = Setting(1 / 16, 1 / 16, stencil="centred")
+    patches = _window_patches(setting, Operator.parse(), np.zeros(1))
+    assert any(piece.half % 2 for piece in patches[1:-1])
+    *_, (kernel, _, _) = _window_kernels(setting, patches, 3)
+    assert kernel == pytest.approx(kernel[::-1], abs=1e-6 * abs(kernel).max())
 
 
 def test_the_normalizer_for_a_change_of_variable():

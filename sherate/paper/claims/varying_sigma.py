@@ -3,6 +3,7 @@
 import math
 from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.special import erfc
@@ -11,6 +12,7 @@ from sherate.core.arrays import Array
 from sherate.core.evidence import Cell, Chart, Panel, Series, Table, Verdict
 from sherate.core.parallel import map_in_order
 from sherate.estimation.window import ball_weights
+from sherate.model.field import Field
 from sherate.model.filter import Stage
 from sherate.model.sigma import as_sigma
 from sherate.numerics.differences import second_difference
@@ -25,13 +27,13 @@ from sherate.theory.exponents import holder_exponent, remainder_exponent
 from sherate.theory.gaussian_kernel import heat_kernel
 from sherate.theory.moments import window_moments
 
-WINDOWS = 2.0 ** -np.arange(5, 36, 5)
-_T0 = 0.25
+_WINDOWS = 2.0 ** -np.arange(5, 36, 5)
+_T0, _SIMULATED_T0 = 0.25, 1 / 64
 _RHO = 0.6  # at the theorem's own, no lattice that runs in seconds has h much below eps
 
 
 @cache
-def _transitions(beta: float, eps: float) -> tuple[float, Array, Array, Array]:
+def transitions(beta: float, eps: float) -> tuple[float, Array, Array, Array]:
     """Var u(x0, t0) for sigma = 1; and over the window, the weights of (7) and the law N(slope u, variance) given u."""
     mp = context(30)
     (roots, root_weights), (places, place_weights) = gauss(5), gauss(3)
@@ -48,7 +50,7 @@ def _transitions(beta: float, eps: float) -> tuple[float, Array, Array, Array]:
 
 def first_order_error(beta: float, eps: float, *, kinked: bool, p: float) -> float:
     """The L^p norm of omega^1 over M, as M -> 0, for sigma = 1 + M |u| if `kinked`, and otherwise 1 + M sin u."""
-    start, weights, slopes, variances = _transitions(beta, eps)
+    start, weights, slopes, variances = transitions(beta, eps)
     rule = between(1e-12, 12 * math.sqrt(start))
     u = rule.nodes[:, None]
     mean, spread = slopes * u, np.sqrt(2 * variances)
@@ -76,55 +78,47 @@ def first_order_error(beta: float, eps: float, *, kinked: bool, p: float) -> flo
 def main_term(run: Run, *, gain: float = 1) -> Finding:
     approaches = []
     for beta, kinked, p in product((0.5, 0.2, 0.8), (True, False), (1, 2, 8)):
-        errors = np.array([first_order_error(beta, eps, kinked=kinked, p=p) for eps in WINDOWS])
+        errors = np.array([first_order_error(beta, eps, kinked=kinked, p=p) for eps in _WINDOWS])
         label = f"g = {'|u|' if kinked else 'sin u'}, beta = {beta}, p = {p}"
-        approaches.append(Approach(label, "eps", WINDOWS, errors / WINDOWS ** (gain * holder_exponent(beta))))
+        approaches.append(Approach(label, "eps", _WINDOWS, errors / _WINDOWS ** (gain * holder_exponent(beta))))
     return bounded("proposition-5.1", approaches)
 
 
-def frozen_remainders(sigma: str, beta: float, h: float, eps: float, paths: int, run: Run) -> Array:
-    """Simulate the window integral of R over m, as [path, 2, x0]: with sigma frozen at u(x0, t0), and as it is.
+def on_the_circle(sigma: str, beta: float, h: float, eps: float, paths: int, seed: int) -> Field:
+    """Paths on a circle of length 1 with cells of h, to the window's end. Keeping every step gives back the noise."""
+    dt, nx = h**2 / 2, round(1 / h)
+    steps = round(_SIMULATED_T0 / dt) + round(eps / dt)
+    model: dict[str, Any] = {"u0": 0, "boundary": "periodic", "beta": beta, "rng": np.random.SeedSequence([seed, nx])}
+    return stream(sigma, nx=nx, t_end=steps * dt, dt=dt, frames=steps + 1, paths=paths, **model)
 
-    The circle has length 1 and cells of h. Every step is kept, which gives back the noise that drove it.
-    """
-    dx, dt, t0 = h, h**2 / 2, 1 / 64
-    first, nx = round(t0 / dt), round(1 / dx)
-    steps = first + round(eps / dt)
-    field = stream(
-        sigma,
-        nx=nx,
-        t_end=steps * dt,
-        dt=dt,
-        frames=steps + 1,
-        u0=0,
-        boundary="periodic",
-        beta=beta,
-        paths=paths,
-        rng=np.random.SeedSequence([run.seed, nx]),
-    )
+
+def frozen_remainders(field: Field, eps: float, threads: int | None) -> Array:
+    """The window integral of R over m, as [path, 2, x0]: with sigma frozen at u(x0, t0), and as it is."""
+    h, dt, nx, beta = field.dx, field.dt, field.x.size, field.settings["beta"]
+    first, steps, size = round(_SIMULATED_T0 / dt), field.frames - 1, as_sigma(field.settings["sigma"])
     k = 2 * np.pi * np.arange(1, nx // 2 + 1)  # L^h removes the mean
-    decay = 1 + dt * second_difference(stencil="centred").symbol([k], dx).real / 2
+    decay = 1 + dt * second_difference(stencil="centred").symbol([k], h).real / 2
     residual = (decay**2 - 1) / h**2 - second_difference().symbol([k], h) / 2
     step = np.arange(steps)[:, None]
     in_time = dt * (decay ** np.maximum(first - 1 - step, 0) - decay ** (steps - 1 - step)) / (1 - decay)
-    ball = Stage(dx * ball_weights(eps / dx, 1)).on_torus((nx,))
+    ball = Stage(h * ball_weights(eps / h, 1)).on_torus((nx,))
     in_space = residual * np.fft.rfft(ball)[1:] / math.sqrt(window_moments(h, eps, beta=beta).m_sq)
-    size = as_sigma(sigma)
 
     def one_path(path: int) -> Array:
         u = np.concatenate([block.copy() for block in field.blocks(path)])
-        kicks = np.diff(u, axis=0) - dt * second_difference(stencil="centred").apply(u[:-1], dx, periodic=True) / 2
+        kicks = np.diff(u, axis=0) - dt * second_difference(stencil="centred").apply(u[:-1], h, periodic=True) / 2
         modes = np.einsum("ntk,tk->nk", np.fft.rfft([kicks / size(u[:-1]), kicks])[..., 1:], in_time) * in_space
         additive, actual = np.fft.irfft(np.pad(modes, ((0, 0), (1, 0))))
         return np.array([size(u[first]) * additive, actual])
 
-    return np.array(list(map_in_order(one_path, range(paths), run.threads)))
+    return np.array(list(map_in_order(one_path, range(field.paths), threads)))
 
 
 @cache
 def _freezing_fits(sigma: str, beta: float, run: Run) -> dict[int, RateFit]:
     steps, paths = 2.0 ** -np.arange(4, 8), 512 if run.full else 256
-    samples = [frozen_remainders(sigma, beta, h, h**_RHO, paths, run) for h in steps]
+    fields = [on_the_circle(sigma, beta, h, h**_RHO, paths, run.seed) for h in steps]
+    samples = [frozen_remainders(field, field.dx**_RHO, run.threads) for field in fields]
     fits = {}
     for p in (1, 2):
         moments = np.array([np.mean((sample[:, 0] - sample[:, 1]) ** (2 * p), axis=1) for sample in samples]).T
