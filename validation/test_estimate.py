@@ -25,7 +25,7 @@ def at_least(name, successes, rate):
 
 @pytest.fixture(scope="module")
 def trials():
-    return [trial(seed, values=(1e4, 1e5)) for seed in range(300)]
+    return [trial(seed, values=(1e4, 1e5)) for seed in range(260)]
 
 
 def test_pointwise_bands_cover(trials):

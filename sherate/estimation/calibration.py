@@ -53,6 +53,24 @@ class Calibration:
         """The variance of the sensor's noise, in the units of u squared."""
         return max(0.0, float(self.mean[2])) * self.matcher.correlations.scale
 
+    @property
+    def signal(self) -> float:
+        """The part of the residual's mean square that the equation's noise makes, in the units of u squared."""
+        return math.exp(self.mean[1] + self.mean[3]) * self.matcher.correlations.scale
+
+    @property
+    def standing(self) -> float:
+        """The part that a lasting mean makes, such as fixed offsets between sensors; 0 unless it is clear."""
+        found, (_, gain, sensor, level) = self.matcher.correlations, self.best.derived
+        left = found.variance - math.exp(gain + level) - sensor * self.matcher.sensor_gain
+        chance = _SIGNIFICANT * found.variance * math.sqrt(2 * found.inflation / found.count)
+        return float(left * found.scale) if left > chance else 0.0
+
+    @property
+    def floor(self) -> float:
+        """The part that owes nothing to sigma."""
+        return self.sensor * self.matcher.sensor_gain + self.standing
+
     def rivals(self) -> list[Match]:
         """The best match of each of the best few solvers, and the best of those that depart from a solver."""
         departing = next(match for match in self.matches if match.widths.items() >= _WIDE.items())

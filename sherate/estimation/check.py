@@ -22,6 +22,7 @@ _EXPONENT_ALLOWANCE, _EXPONENT_PRIOR = 0.05, 0.5
 _MISFIT_FACTOR, _MISFIT_A_VALUE = 1.15, 3e-4
 _SCALES_ALLOWANCE = math.log(2)
 _REGION_ALLOWANCE = math.log(1.15)
+_MOST_STANDING, _MOST_WILD = 0.5, 0.1
 _MOST_KURTOSIS, _MOST_LEVEL_ERROR, _LEAST_SHARE = 7.0, 0.35, 0.02
 
 
@@ -73,7 +74,8 @@ def covariance_findings(calibration: Calibration) -> list[Finding]:
     allowed = _MISFIT_FACTOR * special.chdtri(matcher.freedom, _CHANCE) + _MISFIT_A_VALUE * correlations.count
     # Halfway to the finest scale, where the powers of sin^2(k / 2) are those of 1/2.
     fine = sum(calibration.best.values.get(name, 0.0) / 2 ** (power + 1) for power, name in enumerate(DEPARTURES[:3]))
-    share = math.exp(calibration.mean[1] + calibration.mean[3]) / correlations.variance
+    share = calibration.signal / (correlations.variance * correlations.scale)
+    standing = calibration.standing / calibration.signal
     spread = math.sqrt(2 * calibration.courant) / int(correlations.offsets[-1])  # of heat in a frame, over what is seen
     level_error = math.sqrt(max(calibration.covariance[0, 0], calibration.covariance[3, 3]))
     return [
@@ -102,6 +104,13 @@ def covariance_findings(calibration: Calibration) -> list[Finding]:
             float(allowed),
             "Its residuals are correlated in a way that no solver or sensor explains "
             f"(chi-squared {misfit:,.0f} for {matcher.freedom} covariances).",
+        ),
+        Finding(
+            "no standing pattern",
+            standing,
+            _MOST_STANDING,
+            f"Its residuals keep a mean, with {standing:.2g} times the noise's variance: a source, a reaction or "
+            "offsets between sensors outweigh the noise.",
         ),
         Finding(
             "stability across scales",
@@ -145,4 +154,8 @@ def curve_findings(curve: Curve) -> list[Finding]:
         findings.append(Finding(f"stability in {name}", float(beyond[worst]), _REGION_ALLOWANCE, failure))
     kurtosis = float(np.median(curve.classes.kurtosis))
     failure = f"It moves in jumps or spikes: the residuals' kurtosis is {kurtosis:.3g}, where Gaussian noise has 3."
-    return [*findings, Finding("no jumps", kurtosis, _MOST_KURTOSIS, failure)]
+    findings.append(Finding("no jumps", kurtosis, _MOST_KURTOSIS, failure))
+    classes = curve.classes
+    wild = float(np.average(classes.wild * (classes.square / curve.expected - 1), weights=classes.count))
+    spikes = Finding("no wild values", wild, _MOST_WILD, "A few wild values outweigh its noise; mark them as missing.")
+    return [*findings, spikes] if spikes.passed else [spikes]

@@ -62,9 +62,7 @@ def correlate(residuals: list[Array], residual: Residual) -> Correlations:
     )
     enough = pairs >= _LEAST_PAIRS
     if pairs[0, reach] < LEAST_POINTS or not enough[1, reach] or products[0, reach] <= 0:
-        raise InputError(
-            f"Only {round(pairs[0, reach])} residuals avoid the ends and the missing values; give a larger field."
-        )
+        raise InputError("Too few inner sites are known in three frames running; give a larger field, or fewer gaps.")
     covariance = np.divide(products, weight, out=np.zeros_like(weight), where=enough)
     unit = covariance[0, reach]
     covariance /= unit

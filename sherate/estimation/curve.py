@@ -5,6 +5,7 @@ In each class of P u,    E r^2 = gain * (mean of the level f(u) over the values 
 where f = sigma^2 dt / dx. The values felt depend on r, but their means by class do not: the classes are instruments.
 """
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from sherate.estimation.tally import BINS, Tally
 
 _LEAST_BEYOND = 30  # points outside the outermost nodes
 _BLUR_DOUBT = 0.15  # the share of the blur's correction that counts as uncertain
+_STANDING_DOUBT = 0.3  # likewise for a lasting mean, which need not be the same at every u
+_WILD, _LEAST_SQUARE = 8, 1e-14
 _BAND_DRAWS = 4000
 
 
@@ -28,6 +31,7 @@ class Classes:
     """Neighbouring bins, merged until each class has enough points. Squares are in the units of u.
 
     `variance` is that of `square`, over its expectation squared. `felt[class, bin]` sums to 1 in each class.
+    A class is `wild` if a few of its residuals outweigh the rest.
     """
 
     of_bin: Array
@@ -35,6 +39,7 @@ class Classes:
     u: Array
     square: Array
     kurtosis: Array
+    wild: Array
     variance: Array
     felt: Array
 
@@ -56,13 +61,14 @@ def classify(tally: Tally, inflation: float, sensor: float) -> Classes:
     merging = 1.0 * (of_bin == np.arange(number + 1)[:, None])
     count, _, second, fourth = (merging @ sums).T
     square = (second - merging @ (sums[:, 1] ** 2 / np.maximum(sums[:, 0], 1) * (sums[:, 0] > least))) / count
-    square = np.maximum(square, 1e-12 * square.mean())
-    kurtosis = fourth / count / np.maximum(second / count, 1e-12 * square.mean()) ** 2
+    square = np.maximum(square, _LEAST_SQUARE)
+    kurtosis = fourth / count / np.maximum(second / count, _LEAST_SQUARE) ** 2
     usual = max(3.0, float(np.median(kurtosis)))
     variance = (np.where(kurtosis > 1.5 * usual, kurtosis, usual) - 1) * inflation / count
+    wild = kurtosis > _WILD * usual
     felt = merging @ tally.felt / count[:, None]
     u = merging @ (sums[:, 0] * tally.centres) / count
-    return Classes(of_bin, count, u, square * tally.unit**2, kurtosis, variance, _sharpened(felt, tally, sensor))
+    return Classes(of_bin, count, u, square * tally.unit**2, kurtosis, wild, variance, _sharpened(felt, tally, sensor))
 
 
 def _sharpened(felt: Array, tally: Tally, sensor: float) -> Array:
@@ -137,7 +143,8 @@ class Curve:
         sensed = calibration.matcher.sensor_gain * calibration.matcher.correlations.scale / (calibration.gain * level)
         shared = np.column_stack([np.ones_like(level), sensed]) @ _root(calibration.covariance[1:3, 1:3])
         blur = _BLUR_DOUBT * np.interp(u, self.classes.u, self.blur)
-        return np.column_stack([weights @ _root(covariance), shared, blur])
+        standing = _STANDING_DOUBT * calibration.standing / (calibration.gain * level)
+        return np.column_stack([weights @ _root(covariance), shared, blur, standing])
 
 
 def _root(covariance: Array) -> Array:
@@ -161,17 +168,17 @@ def fit_curve(tally: Tally, calibration: Calibration) -> Curve:
     basis = (
         spline(inside) + spline(inside, 1) * np.clip(tally.centres - inside, *np.ptp(nodes) * np.r_[-0.1, 0.1])[:, None]
     )
-    floor, felt = calibration.sensor * calibration.matcher.sensor_gain, calibration.gain * classes.felt
+    floor, felt = calibration.floor, calibration.gain * classes.felt
 
     def improved(values: Array, priors: list[Array]) -> Posterior:
         level = np.exp(basis @ values)
         expected = felt @ level + floor
-        weights = 1 / (expected * np.sqrt(classes.variance))
+        weights = 1 / (np.maximum(expected, classes.square * classes.wild) * np.sqrt(classes.variance))
         slopes = felt * level @ basis
         return posterior(slopes * weights[:, None], (classes.square - expected + slopes @ values) * weights, priors)
 
     signal = np.maximum(classes.square - floor, 0.1 * classes.square)
-    values = np.interp(nodes, classes.u, np.log(signal / calibration.gain))
+    values = np.interp(nodes, classes.u[~classes.wild], np.log(signal / calibration.gain)[~classes.wild])
     shapes = prior_shapes([nodes, places])
     priors = shapes[9:10]  # one rough prior brings the fit close, before all are tried
     for search in (True, False):
@@ -184,6 +191,7 @@ def fit_curve(tally: Tally, calibration: Calibration) -> Curve:
         if search:
             fit = improved(values, shapes)
             values, priors = values + np.clip(fit.mean - values, -1.5, 1.5), fit.priors
+    fit = dataclasses.replace(fit, mean=values)  # the same, unless a forced fit has not settled
     blurred = felt @ np.exp(basis @ fit.mean)
     sharp = calibration.gain * np.exp(spline(np.clip(classes.u, nodes[0], nodes[-1])) @ fit.mean)
     return Curve(tally, classes, calibration, spline, fit, blurred + floor, np.log(blurred / sharp))

@@ -17,13 +17,13 @@ from sherate.estimation.increments import increments
 from sherate.estimation.local import LocalFit, fit_local, require_extent
 from sherate.estimation.matching import DECAY, DRIFT
 from sherate.estimation.result import Estimate
-from sherate.estimation.sample import draw_sample
+from sherate.estimation.sample import draw_sample, without_stuck_sites
 from sherate.model.field import Field
 from sherate.model.formula import Formula
 from sherate.model.operator import Coefficients, Operator
 from sherate.numerics.regression import regress
 
-_POINTS = 401
+_POINTS, _LEAST_LEVELS = 401, 12
 _PAPER_POINTS, _LEAST_GROUPS = 1_000_000, 20
 
 
@@ -58,9 +58,11 @@ def _examine(
 ) -> tuple[Estimate, LocalFit]:
     """Check the model: in full if it is the local method's, and otherwise by the increments alone."""
     require_extent(field)
+    field = without_stuck_sites(field)
     sample = draw_sample(field, threads)
-    if not sample.low < sample.high:
-        raise InputError("The field has no two different values; check that it is the right array.")
+    values = np.concatenate([piece.ravel() for piece in sample.thinned(100_000)])
+    if (levels := np.unique(values[~np.isnan(values)]).size) < _LEAST_LEVELS:
+        raise InputError(f"The field takes only {levels} different values; check that it is the right array.")
     in_time, in_space = increments(sample)
     if heat_on_a_line:
         fit = fit_local(field, sample, diffusivity=diffusivity, force=force, threads=threads)

@@ -1,7 +1,9 @@
 """A bounded sample of a field, from which the residual, the solver and the model check are fitted."""
 
+import dataclasses
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,6 +18,7 @@ _TILE_FRAMES, _TILE_SITES = 256, 1024
 _LEAST_VALUES, _MOST_VALUES = 2**21, 2**23  # a field ten times larger than the first gets a larger sample
 _HEAD_VALUES, _LEAST_PATHS = 2**22, 4
 _SETTLED = 1.4
+_STUCK_FRAMES, _MOST_STUCK = 32, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,23 +76,44 @@ def draw_sample(field: Field, threads: int | None = None) -> Sample:
     return Sample([tile for part in tiles for tile in part], start, min(lows), max(highs))
 
 
+def without_stuck_sites(field: Field) -> Field:
+    """Treat as missing any inner site that holds one value throughout the first frames, as a dead sensor does."""
+    head = np.concatenate(list(_head(field)))
+    stuck = np.all(head == head[0], axis=0) & (len(head) >= _STUCK_FRAMES)
+    stuck[..., [0, -1]] = False  # a wall
+    if not 0 < stuck.mean() <= _MOST_STUCK:
+        return field
+
+    def blocks(path: int) -> Iterator[Array]:
+        return (np.where(stuck, np.nan, block) for block in field.blocks(path))
+
+    note = f"Sites that never change at the start are left out: {stuck.sum()} of {stuck.size}."
+    return dataclasses.replace(field, blocks=blocks, notes=(*field.notes, note))
+
+
+def _head(field: Field, values: int = 2**18) -> Iterator[Array]:
+    """The first path's first frames: about `values` values, and 64 frames or more if it has them."""
+    left = max(64, values // math.prod(field.frame_shape))
+    for block in field.blocks(0):
+        yield block[:left].astype(float)
+        if (left := left - len(block)) <= 0:
+            return
+
+
 def settling_time(field: Field) -> int:
     """How many frames to drop: twice as many as the field's roughness takes to stop changing fast.
 
     A jump in the initial value fades as a power of time, and the noise's own roughness builds up as one. So a frame
     is compared with those up to four times as old. At most a quarter of the frames go.
     """
-    frames = min(field.frames, max(64, _HEAD_VALUES // math.prod(field.frame_shape)))
-    parts, done = [], 0
-    for block in field.blocks(0):
-        coarse = block[: frames - done, ..., ::2].astype(float)
-        bends = np.diff(coarse, 2).reshape(len(coarse), -1)
+    parts = []
+    for block in _head(field, _HEAD_VALUES):
+        bends = np.diff(block[..., ::2], 2).reshape(len(block), -1)
         parts.append(np.nansum(bends**2, 1) / np.maximum(np.sum(~np.isnan(bends), 1), 1))
-        if (done := done + len(block)) >= frames:
-            break
-    roughness, most, frame = np.concatenate(parts), frames // 4, 0
+    roughness, frame = np.concatenate(parts), 0
+    most = roughness.size // 4
     while 2 * frame < most:
-        now, later = np.median(roughness[frame : frame + 1 + frame // 4]), np.median(roughness[frame : 4 * frame + 16])
+        now, later = np.median(roughness[frame : frame + 1 + frame // 4]), np.median(roughness[frame : 4 * frame + 64])
         if now <= _SETTLED * later and later <= _SETTLED * now:
             return 2 * frame
         frame += 1 + frame // 4

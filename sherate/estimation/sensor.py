@@ -23,15 +23,15 @@ def sensor_by_contrast(splits: list[tuple[Array, Array]], residual: Residual) ->
     bent = np.concatenate([np.diff(r, 2).ravel() for _, r in pieces]) ** 2
     if (missing := np.isnan(earlier + bent)).any():
         earlier, plain, bent = earlier[~missing], plain[~missing], bent[~missing]
-    if earlier.size < 200 * _CLASSES:
+    if earlier.size < 200 * _CLASSES or not (unit := plain.mean()) > 0:
         return None
+    plain, bent = plain / unit, bent / unit
     edges = np.quantile(earlier[:: 1 + earlier.size // 20_000], np.arange(1, _CLASSES) / _CLASSES)
     cell = np.searchsorted(edges, earlier) + _CLASSES * (np.arange(earlier.size) * _GROUPS // earlier.size)
     sums = np.array([np.bincount(cell, w, _GROUPS * _CLASSES).reshape(_GROUPS, -1) for w in (None, plain, bent)])
     others = sums.sum(1, keepdims=True) - sums
-    level = others[1] / np.maximum(others[0], 1)  # each group's classes are ranked by the other groups
-    level = np.maximum(level, 1e-3 * plain.mean())
-    tests = np.array([1 / level, 1 / level**2]) * np.array([plain.mean(), plain.mean() ** 2])[:, None, None]
+    level = np.maximum(others[1] / np.maximum(others[0], 1), 1e-3)  # as the other groups rank them
+    tests = np.array([1 / level, 1 / level**2])
     moments = np.einsum("igc,jgc->gij", tests, sums)
     moments = np.concatenate([[moments.sum(0)], moments.sum(0) - moments])
     means = moments[..., 1:] / moments[..., :1]
@@ -46,7 +46,7 @@ def sensor_by_contrast(splits: list[tuple[Array, Array]], residual: Residual) ->
         return None
     sensor = (means[:, 1, 1] - slope * means[:, 1, 0]) / lever
     signal = max(means[0, 0, 1] - sensor[0] * bent_gain, 0)
-    return float(sensor[0]), math.hypot(1.2 * _jackknife(sensor), _KERNELS_DIFFER * signal / lever[0])
+    return float(unit * sensor[0]), unit * math.hypot(1.2 * _jackknife(sensor), _KERNELS_DIFFER * signal / lever[0])
 
 
 def _jackknife(values: Array) -> float:

@@ -99,7 +99,7 @@ def test_the_papers_own_step_is_recognised():
     assert "stability limit" in result.solver
 
 
-@pytest.mark.parametrize(("a", "b", "c", "offset"), [(1e3, 1e-2, 1e-6, 0), (1, 1, 1e6, 0), (0.1, 7, 1, 273.15)])
+@pytest.mark.parametrize(("a", "b", "c", "offset"), [(1e3, 1e-2, 1e-6, 0), (1, 1, 1e100, 0), (0.1, 7, 1, 273.15)])
 def test_units(a, b, c, offset):
     u, steps = field()
     result = estimate(u * c + offset, dx=steps["dx"] * a, dt=steps["dt"] * b, at=AT * c + offset)
@@ -133,6 +133,15 @@ def test_a_wild_value_does_not_bend_the_curve():
     assert np.all((plain().simultaneous_lower < curve) & (curve < plain().simultaneous_upper))
 
 
+def test_a_dead_sensor_and_fixed_offsets_do_not_pass_for_noise():
+    u, steps = field()
+    u = u + 0.05 * np.random.default_rng(1).standard_normal(u.shape[1])
+    u[:, 30] = 0.3
+    result = estimate(u, **steps, at=AT)
+    assert_right(result, sine(AT) ** 2, 0.1)
+    assert "left out: 1 of 64" in result.notes[-1]
+
+
 def test_values_of_u_without_data_get_no_estimate():
     (u, dx, dt), at = solve(lambda u, x, t: 0.3, boundary="periodic", paths=2, frames=500, u0=0), [-5, 0, 5, 10, 15]
     u[1] += 10
@@ -163,6 +172,8 @@ def other_fields():
     yield "depends on position", lambda: field(lambda u, x, t: 0.5 + 0.3 * x, boundary="periodic")[0]
     yield "depends on time", lambda: field(lambda u, x, t: 0.5 + 0.3 * t)[0]
     yield "jumps", lambda: field(lambda u, x, t: 2.0 * (rng.random(u.shape) < 0.1))[0]
+    yield "wild values", lambda: field()[0][:1000, :48] + 1e6 * ((t == 500) & (x == 20))
+    yield "keep a mean", lambda: field()[0][:1000, :48] + 0.3 * noise[0]
     yield "no solver or sensor", lambda: field()[0][3:] + field()[0][:-3]
     yield "smooth field under a sensor", lambda: np.sin(x / 15 - t / 100) + 0.02 * noise
     yield "sampled too coarsely", lambda: noise.cumsum(1)
@@ -208,9 +219,9 @@ def test_the_papers_method_finds_the_diffusivity_of_a_bare_array():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (np.zeros((100, 50)), {}, "no two different values"),
+        (np.zeros((100, 50)), {}, "only 1 different values"),
         (np.eye(5), {}, "5 frames of 5 sites"),
-        (np.eye(12), {}, "give a field with"),
+        (np.arange(144).reshape(12, 12), {}, "give a field with"),
         (np.eye(50), {"method": "papers"}, "did you mean 'paper'"),
         (np.eye(50), {"h": 2}, "add --method paper"),
         (np.eye(50), {"diffusivity": "1+x"}, "not one positive number"),
