@@ -66,11 +66,6 @@ class Calibration:
         chance = _SIGNIFICANT * found.variance * math.sqrt(2 * found.inflation / found.count)
         return float(left * found.scale) if left > chance else 0.0
 
-    @property
-    def floor(self) -> float:
-        """The part that owes nothing to sigma."""
-        return self.sensor * self.matcher.sensor_gain + self.standing
-
     def rivals(self) -> list[Match]:
         """The best match of each of the best few solvers, and the best of those that depart from a solver."""
         departing = next(match for match in self.matches if match.widths.items() >= _WIDE.items())

@@ -136,7 +136,9 @@ def regional_ratios(curve: Curve, axis: int) -> tuple[Array, Array]:
     """Squared residuals over their fit, and that ratio's relative error, in each stretch of time (0) or space (1)."""
     classes, sums = curve.classes, curve.tally.powers.sum(1 - axis)
     count = np.where((total := sums[..., 0].sum(1)) > 0, total, np.nan)
-    ratios = sums[..., 2] @ (curve.tally.unit**2 / curve.expected[classes.of_bin]) / count
+    ratios = (
+        sums[..., 2] @ (curve.tally.unit**2 / (curve.expected + np.maximum(classes.mean_sq, 0))[classes.of_bin]) / count
+    )
     return ratios, np.sqrt(sums[..., 0] @ (classes.variance * classes.count)[classes.of_bin]) / count
 
 

@@ -30,6 +30,7 @@ _BAND_DRAWS = 4000
 class Classes:
     """Neighbouring bins, merged until each class has enough points. Squares are in the units of u.
 
+    `square` is the mean square of r less `mean_sq`, its squared mean, which a reaction term makes.
     `variance` is that of `square`, over its expectation squared. `felt[class, bin]` sums to 1 in each class.
     A class is `wild` if a few of its residuals outweigh the rest.
     """
@@ -38,6 +39,7 @@ class Classes:
     count: Array
     u: Array
     square: Array
+    mean_sq: Array
     kurtosis: Array
     wild: Array
     variance: Array
@@ -59,16 +61,17 @@ def classify(tally: Tally, inflation: float, sensor: float) -> Classes:
     if number < 3:
         raise InputError("The field takes too few distinct values to trace a curve; check that it is the right array.")
     merging = 1.0 * (of_bin == np.arange(number + 1)[:, None])
-    count, _, second, fourth = (merging @ sums).T
-    square = (second - merging @ (sums[:, 1] ** 2 / np.maximum(sums[:, 0], 1) * (sums[:, 0] > least))) / count
-    square = np.maximum(square, _LEAST_SQUARE)
+    count, first, second, fourth = (merging @ sums).T
+    mean_sq = (first / count) ** 2 - inflation * second / count**2  # less what chance alone would give
+    square = np.maximum(second / count - mean_sq, _LEAST_SQUARE)
     kurtosis = fourth / count / np.maximum(second / count, _LEAST_SQUARE) ** 2
     usual = max(3.0, float(np.median(kurtosis)))
     variance = (np.where(kurtosis > 1.5 * usual, kurtosis, usual) - 1) * inflation / count
     wild = kurtosis > _WILD * usual
     felt = merging @ tally.felt / count[:, None]
     u = merging @ (sums[:, 0] * tally.centres) / count
-    return Classes(of_bin, count, u, square * tally.unit**2, kurtosis, wild, variance, _sharpened(felt, tally, sensor))
+    square, mean_sq = square * tally.unit**2, mean_sq * tally.unit**2
+    return Classes(of_bin, count, u, square, mean_sq, kurtosis, wild, variance, _sharpened(felt, tally, sensor))
 
 
 def _sharpened(felt: Array, tally: Tally, sensor: float) -> Array:
@@ -109,8 +112,8 @@ class Curve:
 
     def points(self, count: int) -> Array:
         """Values of u across the span, closer together where the data are dense."""
-        places = np.linspace(*np.searchsorted(self.tally.edges, self.span), count)
-        return np.asarray(np.interp(places, np.arange(BINS + 1), self.tally.edges))
+        first, last = np.searchsorted(self.tally.edges, self.span)
+        return np.asarray(np.interp(np.linspace(first, last, count), np.arange(BINS + 1), self.tally.edges))
 
     def reaches(self, u: Array) -> Array:
         """Whether there are data on both sides of each u, within a fiftieth of the span or a few bins."""
@@ -168,7 +171,8 @@ def fit_curve(tally: Tally, calibration: Calibration) -> Curve:
     basis = (
         spline(inside) + spline(inside, 1) * np.clip(tally.centres - inside, *np.ptp(nodes) * np.r_[-0.1, 0.1])[:, None]
     )
-    floor, felt = calibration.floor, calibration.gain * classes.felt
+    standing = max(0, calibration.standing - max(0, np.average(classes.mean_sq, weights=classes.count)))
+    floor, felt = calibration.sensor * calibration.matcher.sensor_gain + standing, calibration.gain * classes.felt
 
     def improved(values: Array, priors: list[Array]) -> Posterior:
         level = np.exp(basis @ values)

@@ -142,7 +142,7 @@ class Matcher:
             return np.asarray((values[1:] - values[0]).T / _NUDGE)
 
         with np.errstate(all="ignore"):  # a trial step may leave the range in which a solver is stable
-            point = optimize.leastsq(
+            point = optimize.leastsq(  # type: ignore[call-overload]
                 lambda point: around(point)[0][0],
                 np.array([start.get(name, 0.0) for name in widths]) / width,
                 Dfun=lambda point: slopes(around(point)[0]),

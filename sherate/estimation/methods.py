@@ -14,10 +14,12 @@ from sherate.estimation.calibration import Calibration
 from sherate.estimation.check import Finding, ModelCheck, roughness_findings
 from sherate.estimation.curve import Curve, constancy
 from sherate.estimation.increments import increments
-from sherate.estimation.local import LocalFit, fit_local, require_extent
+from sherate.estimation.local import LocalFit, fit_local
 from sherate.estimation.matching import DECAY, DRIFT
 from sherate.estimation.result import Estimate
 from sherate.estimation.sample import draw_sample, without_stuck_sites
+from sherate.estimation.window import Window
+from sherate.model.equation import Equation
 from sherate.model.field import Field
 from sherate.model.formula import Formula
 from sherate.model.operator import Coefficients, Operator
@@ -27,45 +29,40 @@ _POINTS, _LEAST_LEVELS = 401, 12
 _PAPER_POINTS, _LEAST_GROUPS = 1_000_000, 20
 
 
-def local_estimate(
-    field: Field,
-    *,
-    diffusivity: float | None,
-    at: Array | None,
-    confidence: float,
-    force: bool,
-    rng: np.random.Generator,
-    threads: int | None,
-) -> Estimate:
-    result, fit = _examine(field, "local", confidence, diffusivity, None, field.dim == 1 or force, force, threads)
-    if fit.calibration is None or fit.curve is None or not (force or result.fits):
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """The options of `sherate.estimate` that both methods take."""
+
+    method: str
+    at: Array | None
+    confidence: float
+    force: bool
+    rng: np.random.Generator
+    threads: int | None
+
+
+def local_estimate(field: Field, request: Request, *, diffusivity: float | None) -> Estimate:
+    result, fit = _examine(field, request, in_full=field.dim == 1 or request.force, diffusivity=diffusivity)
+    if fit.calibration is None or fit.curve is None or not (request.force or result.fits):
         return result
-    found = _curve(fit.curve, field, at, confidence, rng) | _coefficients(fit.calibration, field, confidence)
+    found = _curve(fit.curve, field, request) | _coefficients(fit.calibration, field, request.confidence)
     if diffusivity is not None:
         found |= {"diffusivity": diffusivity, "diffusivity_interval": None}
     return dataclasses.replace(result, **found)
 
 
 def _examine(
-    field: Field,
-    method: str,
-    confidence: float,
-    diffusivity: float | None,
-    beta: float | None,
-    heat_on_a_line: bool,
-    force: bool,
-    threads: int | None,
+    field: Field, request: Request, *, in_full: bool, diffusivity: float | None = None, beta: float | None = None
 ) -> tuple[Estimate, LocalFit]:
     """Check the model: in full if it is the local method's, and otherwise by the increments alone."""
-    require_extent(field)
-    field = without_stuck_sites(field)
-    sample = draw_sample(field, threads)
+    field = without_stuck_sites(field) if field.dim == 1 else field
+    sample = draw_sample(field, request.threads)
     values = np.concatenate([piece.ravel() for piece in sample.thinned(100_000)])
     if (levels := np.unique(values[~np.isnan(values)]).size) < _LEAST_LEVELS:
         raise InputError(f"The field takes only {levels} different values; check that it is the right array.")
     in_time, in_space = increments(sample)
-    if heat_on_a_line:
-        fit = fit_local(field, sample, diffusivity=diffusivity, force=force, threads=threads)
+    if in_full:
+        fit = fit_local(field, sample, diffusivity=diffusivity, force=request.force, threads=request.threads)
     else:
         fit = LocalFit(roughness_findings(in_time, in_space, beta))
     findings = fit.findings
@@ -79,10 +76,10 @@ def _examine(
     panels += diagnostics.covariance_panels(fit.calibration) if fit.calibration else []
     panels += [diagnostics.region_panel(fit.curve)] if fit.curve else []
     result = Estimate(
-        method=method,
+        method=request.method,
         model_check=ModelCheck.of(findings),
-        confidence=confidence,
-        frames_dropped=sample.start if method == "local" else 0,
+        confidence=request.confidence,
+        frames_dropped=sample.start if request.method == "local" else 0,
         dx=field.dx,
         dt=field.dt,
         units={"u": field.value_unit, "x": field.space_unit, "t": field.time_unit},
@@ -92,11 +89,12 @@ def _examine(
     return result, fit
 
 
-def _curve(curve: Curve, field: Field, at: Array | None, confidence: float, rng: np.random.Generator) -> dict[str, Any]:
-    u = curve.points(_POINTS) if at is None else at
+def _curve(curve: Curve, field: Field, request: Request) -> dict[str, Any]:
+    u = curve.points(_POINTS) if request.at is None else request.at
     names = "sigma_sq", "lower", "upper", "simultaneous_lower", "simultaneous_upper"
     low, high = curve.span
-    return dict(zip(names, curve.bands(u, confidence, rng) * field.dx / field.dt, strict=True)) | {
+    bands = curve.bands(u, request.confidence, request.rng) * field.dx / field.dt
+    return dict(zip(names, bands, strict=True)) | {
         "u": u,
         "constant_p_value": constancy(curve.classes),
         "bandwidth": (high - low) / (math.sqrt(2 * math.pi) * curve.fit.freedom),
@@ -120,44 +118,51 @@ def _coefficients(calibration: Calibration, field: Field, confidence: float) -> 
 
 def paper_estimate(
     field: Field,
+    request: Request,
     *,
     h: float | None,
     eps: float | None,
     diffusivity: Coefficients | None,
     u0: Formula | None,
     beta: float | None,
-    at: Array | None,
-    confidence: float,
-    force: bool,
-    rng: np.random.Generator,
-    threads: int | None,
 ) -> Estimate:
     """The predictor (5) with the exact normalizer. By default h is the least that the data allow, and eps = h."""
     from sherate.estimation.predictor import predict  # it loads the simulator, which the local method can do without
 
-    require_extent(field)
     h = field.dx * math.ceil(math.sqrt(field.dt) / field.dx - 1e-6) if h is None else require_positive("h", h)
     eps = max(h, h * h) if eps is None else eps
     noise = field.settings.get("beta") if beta is None else beta
     a = field.settings.get("diffusivity") if diffusivity is None else diffusivity
-    operator = Operator.parse(0.5 if a is None else a, field.settings.get("drift", 0), dim=field.dim)
+    Window(h, eps, field.dx, field.dt, field.dim)  # refuses a bad window before the check is run
+    drift = field.settings.get("drift", 0)
+    operator = Equation.parse(
+        0, u0=u0 or 0, diffusivity=0.5 if a is None else a, drift=drift, beta=noise, dim=field.dim
+    ).operator
     on_a_line = field.dim == 1 and noise is None and operator.heat_diffusivity is not None
-    result, fit = _examine(field, "paper", confidence, None, noise, on_a_line, force, threads)
-    if not (force or result.fits):
+    result, fit = _examine(field, request, in_full=on_a_line, beta=noise)
+    if not (request.force or result.fits):
         return result
     interval = None
     if a is None and fit.calibration is not None:
-        found = _coefficients(fit.calibration, field, confidence)
+        found = _coefficients(fit.calibration, field, request.confidence)
         a, interval = found["diffusivity"], found["diffusivity_interval"]
     points = max(1000, min(_PAPER_POINTS // field.paths, 100_000))
     (samples,) = predict(
-        field, [(h, eps)], points=points, normalizer="exact", diffusivity=a, beta=beta, u0=u0, rng=rng, threads=threads
+        field,
+        [(h, eps)],
+        points=points,
+        normalizer="exact",
+        diffusivity=a,
+        beta=beta,
+        u0=u0,
+        rng=request.rng,
+        threads=request.threads,
     )
     # Windows that do not overlap in time are nearly independent, so a few paths are cut into stretches.
     stretches = max(2, min(math.ceil(_LEAST_GROUPS / field.paths), int(np.ptp(samples.t) / (2 * eps))))
     stretches = 1 if field.paths >= _LEAST_GROUPS else stretches
     groups = np.arange(field.paths)[:, None] * stretches + np.arange(samples.t.size) * stretches // samples.t.size
-    curve = regress(samples.u, samples.sigma_sq, at=at, groups=groups, confidence=confidence)
+    curve = regress(samples.u, samples.sigma_sq, at=request.at, groups=groups, confidence=request.confidence)
     lower, upper = curve.simultaneous_band()
     return dataclasses.replace(
         result,

@@ -80,7 +80,7 @@ def without_stuck_sites(field: Field) -> Field:
     """Treat as missing any inner site that holds one value throughout the first frames, as a dead sensor does."""
     head = np.concatenate(list(_head(field)))
     stuck = np.all(head == head[0], axis=0) & (len(head) >= _STUCK_FRAMES)
-    stuck[..., [0, -1]] = False  # a wall
+    stuck[[0, -1]] = False  # a wall
     if not 0 < stuck.mean() <= _MOST_STUCK:
         return field
 

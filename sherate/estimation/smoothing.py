@@ -62,7 +62,7 @@ def posterior(design: Array, data: Array, priors: Sequence[Array]) -> Posterior:
     shares /= shares.sum((1, 2), keepdims=True)
 
     means, freedoms, covariances = [], [], np.zeros((_POWERS.size, *priors[0].shape))
-    for number in np.flatnonzero(kept.any(1)):
+    for number in np.flatnonzero(kept.any(1)).tolist():
         prior, used, (vectors, ones, variances, precision, constant, left) = priors[number], kept[number], parts[number]
         share, amplitude, variances = shares[:, number, used], _AMPLITUDES[used, None], variances[used]
         cross = prior @ design.T @ vectors
@@ -74,7 +74,7 @@ def posterior(design: Array, data: Array, priors: Sequence[Array]) -> Posterior:
     every, shares = np.concatenate(means), shares[:, kept]
     mean = shares[0] @ every
     _, pointwise, simultaneous = covariances + _outer(every - mean, shares)
-    surviving = [priors[number] for number in np.flatnonzero(kept.any(1))]
+    surviving = [priors[number] for number in np.flatnonzero(kept.any(1)).tolist()]
     return Posterior(mean, pointwise, simultaneous, float(shares[0] @ np.concatenate(freedoms)), surviving)
 
 

@@ -59,7 +59,7 @@ class Solver:
 
     @property
     def largest_courant(self) -> float:
-        return 0.995 * self.stepper.longest * (self.steps or np.inf) / self.stride**2
+        return float(0.995 * self.stepper.longest * (self.steps or np.inf) / self.stride**2)
 
     def count(self, courant: Array, free: Array) -> Array:
         """Steps a frame. An unknown number follows from `free`, which may take any real value."""
@@ -67,7 +67,7 @@ class Solver:
             return np.full_like(courant, self.steps)
         fine = courant * self.stride**2
         if self.on_limit:
-            return fine / self.stepper.longest
+            return np.asarray(fine / self.stepper.longest)
         least = np.maximum(2, fine / self.stepper.longest)
         return np.asarray(least + np.maximum(least, fine) * np.exp(free))
 

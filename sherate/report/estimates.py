@@ -37,7 +37,7 @@ def summary(result: Estimate) -> list[str]:
         lines.append("The curve was forced. It is not sigma^2, and its bands mean nothing.")
     if result.diffusivity is not None:
         interval = result.diffusivity_interval
-        doubt = f" ({result.confidence:.0%}: {interval[0]:.4g} to {interval[1]:.4g})" if interval else ", as given"
+        doubt = f" ({result.confidence:.0%}: {interval[0]:.4g} to {interval[1]:.4g})" if interval else ", not estimated"
         lines.append(f"Diffusivity: {result.diffusivity:.4g}{units['diffusivity']}{doubt}.")
     for name, value, unit in (
         ("Sensor noise, allowed for", result.sensor_noise, "u"),

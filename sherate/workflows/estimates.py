@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from sherate.core.arrays import Seed
 from sherate.core.errors import InputError, require_choice, require_positive
 from sherate.core.parallel import thread_count
-from sherate.estimation.methods import local_estimate, paper_estimate
+from sherate.estimation.local import require_extent
+from sherate.estimation.methods import Request, local_estimate, paper_estimate
 from sherate.estimation.result import Estimate
 from sherate.files.fields import as_field
 from sherate.model.formula import Formula
@@ -78,22 +79,18 @@ def estimate(
     if method == "local" and (given := [name for name, value in window.items() if value is not None]):
         raise InputError(f"{given[0]} belongs to the paper's method; leave it out, or add --method paper.")
     known = None if method == "paper" or diffusivity is None else _constant(diffusivity)
-    shared: dict[str, Any] = {
-        "at": None if at is None else require_points(at),
-        "confidence": confidence,
-        "force": force,
-        "rng": np.random.default_rng(root_seed(rng)),
-        "threads": thread_count(threads),
-    }
+    points, generator = None if at is None else require_points(at), np.random.default_rng(root_seed(rng))
+    request = Request(method, points, confidence, force, generator, thread_count(threads))
     reading: dict[str, Any] = {"dx": dx, "dt": dt, "axes": axes, "variable": variable, "missing": missing}
     reading |= {"decimal": decimal, "date_format": date_format}
     field = as_field(data, **reading)
+    require_extent(field)
     if out is not None:
         require_estimate_folder(Path(out))
     if method == "local":
-        result = local_estimate(field, diffusivity=known, **shared)
+        result = local_estimate(field, request, diffusivity=known)
     else:
-        result = paper_estimate(field, h=h, eps=eps, diffusivity=diffusivity, u0=u0, beta=beta, **shared)
+        result = paper_estimate(field, request, h=h, eps=eps, diffusivity=diffusivity, u0=u0, beta=beta)
     source = data if isinstance(data, str | PathLike) else None
     settings = {"file": source and Path(source), "diffusivity": diffusivity, "force": force, **window, **reading}
     result = dataclasses.replace(result, settings=settings, seed=rng if isinstance(rng, int) else None)

@@ -58,11 +58,11 @@ def compare_estimators(
     if out is not None:
         from sherate.report.pages import require_report_folder, write_report
 
-        require_report_folder(out)
+        require_report_folder(Path(out))
         require_result_path(Path(out, "result.json"))
     contests, charts = zip(*(_contest(name, design, threads) for name in names), strict=True)
     if out is not None:
-        write_report(_page(contests, charts, design), out)
+        write_report(_page(contests, charts, design), Path(out))
         record = result_record("compare-estimators", {"contests": contests}, settings=design, seed=design.seed)
         write_result(Path(out, "result.json"), record)
     return list(contests)

@@ -109,3 +109,14 @@ def test_the_band_covers_also_when_a_path_shares_its_noise(shared):
 def test_bad_input(u, options, message):
     with pytest.raises(InputError, match=message):
         regress(u, [1, 2, 3, 4], **options)
+
+
+def test_the_simultaneous_band_holds_the_whole_curve():
+    rng, whole, pointwise = np.random.default_rng(3), 0, 0
+    for _ in range(200):
+        u, at = rng.uniform(0, 4, 4000), np.linspace(0.2, 3.8, 100)
+        curve = regress(u, np.sin(u) + rng.standard_normal(u.size), at=at, bandwidth=0.15)
+        lower, upper = curve.simultaneous_band()
+        whole += np.all((lower < np.sin(at)) & (np.sin(at) < upper))
+        pointwise += np.all((curve.lower < np.sin(at)) & (np.sin(at) < curve.upper))
+    assert pointwise < stats.binom.ppf(1e-3, 200, 0.95) <= whole

@@ -91,6 +91,12 @@ def test_a_drift_is_found_and_a_reaction_does_no_harm():
     assert plain().drift == plain().decay == 0
 
 
+def test_a_steady_source_is_not_taken_for_noise():
+    u, steps = field(lambda u, x, t: 1, boundary="periodic")
+    result = estimate(u + 0.07 * np.arange(len(u))[:, None], **steps, at=[30, 50, 70])
+    assert_right(result, 1, 0.15)
+
+
 def test_the_papers_own_step_is_recognised():
     """There the lattice is two interleaved fields, and the noise of each is scaled by the other's values."""
     at = np.linspace(1, 3.5, 11)
@@ -135,7 +141,7 @@ def test_a_wild_value_does_not_bend_the_curve():
 
 def test_a_dead_sensor_and_fixed_offsets_do_not_pass_for_noise():
     u, steps = field()
-    u = u + 0.05 * np.random.default_rng(1).standard_normal(u.shape[1])
+    u = u + 0.02 * (-1) ** np.arange(u.shape[1])
     u[:, 30] = 0.3
     result = estimate(u, **steps, at=AT)
     assert_right(result, sine(AT) ** 2, 0.1)
@@ -173,7 +179,7 @@ def other_fields():
     yield "depends on time", lambda: field(lambda u, x, t: 0.5 + 0.3 * t)[0]
     yield "jumps", lambda: field(lambda u, x, t: 2.0 * (rng.random(u.shape) < 0.1))[0]
     yield "wild values", lambda: field()[0][:1000, :48] + 1e6 * ((t == 500) & (x == 20))
-    yield "keep a mean", lambda: field()[0][:1000, :48] + 0.3 * noise[0]
+    yield "keep a mean", lambda: field()[0][:1000, :48] + 0.3 * t
     yield "no solver or sensor", lambda: field()[0][3:] + field()[0][:-3]
     yield "smooth field under a sensor", lambda: np.sin(x / 15 - t / 100) + 0.02 * noise
     yield "sampled too coarsely", lambda: noise.cumsum(1)
@@ -224,6 +230,8 @@ def test_the_papers_method_finds_the_diffusivity_of_a_bare_array():
         (np.arange(144).reshape(12, 12), {}, "give a field with"),
         (np.eye(50), {"method": "papers"}, "did you mean 'paper'"),
         (np.eye(50), {"h": 2}, "add --method paper"),
+        (np.eye(50), {"method": "paper", "h": 1.5}, "whole number of cells"),
+        (np.eye(50), {"method": "paper", "beta": 2}, "beta"),
         (np.eye(50), {"diffusivity": "1+x"}, "not one positive number"),
         (np.eye(50), {"diffusivity": -1}, "iffusivity"),
         (np.eye(50), {"confidence": 95}, "between 0 and 1"),
