@@ -1,5 +1,6 @@
 """The `sherate` command. Each subcommand imports its workflow only when it runs, so that help is instant."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -40,6 +41,7 @@ for _name in ("verify", "rate", "normalizer", "simulate", "reproduce", "estimate
 
 
 def main() -> None:
+    gc.set_threshold(200_000, 50, 50)  # importing the numerical libraries makes many objects and little garbage
     try:
         app()
     except (InputError, OSError, MemoryError) as error:
@@ -51,3 +53,5 @@ def main() -> None:
         if stop.code == INTERRUPTED:
             os._exit(INTERRUPTED)  # scratch files are gone by now; do not wait for the threads
         raise
+    finally:
+        gc.freeze()  # spares half a second of collecting at exit

@@ -62,8 +62,10 @@ class Arguments:
         for name, value in arguments.items():
             place = self._compiled.places[name]
             if isinstance(value, np.ndarray):
-                self._alive[name], self._words[place] = value, value.ctypes.data
+                if self._alive.get(name) is not value:
+                    self._alive[name], self._words[place] = value, value.ctypes.data
             else:
+                self._alive.pop(name, None)
                 (self._reals if isinstance(value, float) else self._words)[place] = value
         return self
 

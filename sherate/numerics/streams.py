@@ -49,12 +49,12 @@ def record_bits(routine: Routine, state: Any, out: Any, size: Any) -> None:
         routine.store(register.get(), state, row * LANES)
 
 
-def record_normals(routine: Routine, state: Any, out: Any, size: Any) -> None:
-    """Fill `out` with `size` normals, a multiple of `DRAW`. Two short loops run faster than one long one."""
+def record_normals(routine: Routine, state: Any, out: Any, size: Any, draw: int) -> None:
+    """Fill `out` with `size` normals, a multiple of `draw`. Two short loops run faster than one long one."""
     record_bits(routine, state, out, size)
-    with routine.loop(size, DRAW) as first:
-        places = first, routine.builder.add(first, INDEX(DRAW // 2))
-        for_radius, for_angle = (routine.load(out, place, _HALF_WORD, DRAW // 2) for place in places)
+    with routine.loop(size, draw) as first:
+        places = first, routine.builder.add(first, INDEX(draw // 2))
+        for_radius, for_angle = (routine.load(out, place, _HALF_WORD, draw // 2) for place in places)
         uniform = (for_radius & 0x7FFFFFFF).to(SINGLE) + 0.5
         radius = vector_maths.log_of_positive(uniform, _TOLERANCE, scale=-2, doublings=-31).call("sqrt")
         radius = radius.with_sign_of(for_radius)  # the angle covers half the circle and this sign the other half
@@ -64,14 +64,14 @@ def record_normals(routine: Routine, state: Any, out: Any, size: Any) -> None:
 
 
 @cache
-def _filler() -> Compiled:
+def _filler(draw: int) -> Compiled:
     routine = Routine(["state", "out", "size"])
-    record_normals(routine, routine["state"], routine["out"], routine["size"])
+    record_normals(routine, routine["state"], routine["out"], routine["size"], draw)
     return Compiled(routine)
 
 
-def normals(state: Array, count: int) -> Array:
-    """Draw `count` normals in single precision. `state` advances by whole draws of `DRAW`."""
-    out = np.empty(-(-count // DRAW) * DRAW, np.float32)
-    Arguments(_filler()).set(state=state, out=out, size=out.size).call()
+def normals(state: Array, count: int, draw: int = DRAW) -> Array:
+    """Draw `count` normals in single precision. `state` advances by whole draws of `draw`."""
+    out = np.empty(-(-count // draw) * draw, np.float32)
+    Arguments(_filler(draw)).set(state=state, out=out, size=out.size).call()
     return out[:count]

@@ -14,7 +14,7 @@ from sherate.paper.ledger import Finding, Run
 from sherate.rates.fit import RateFit, step_text
 from sherate.rates.study import RateSettings, RateStudy, measure
 
-SMOOTH, KINKED = "0.5+1/(1+u**2)", "1+abs(u)/2"
+SMOOTH, KINKED = "0.5+1/(1+u**2)", "0.5+1/(1+abs(u))"
 _FALSE_ALARM = 1e-3  # of the agreement check, over all its comparisons
 
 
@@ -72,7 +72,7 @@ def table_of(cases: Sequence[Judged]) -> Table:
         settings, sampled = case.study.settings, bool(case.fit.degrees_of_freedom)
         route = "{}, {}:{}".format(settings.route, *(settings.levels or ()))
         spread = f" ± {case.fit.interval[1] - case.fit.exponent:.3f}" if sampled else ""
-        shift = f"{case.lattice_shift:+.3f}" if sampled else None
+        shift = f"{case.lattice_shift:+z.3f}" if sampled else None
         rows.append([case.name, route, f"{case.fit.exponent:.3f}{spread}", shift, f"{case.claimed:.3f}", case.verdict])
     return Table(
         "The exponent of h with its 95% interval, and how far halving the cells moved it. Level n is h = 2^-n.",

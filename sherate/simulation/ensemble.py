@@ -86,12 +86,18 @@ def stream(
     every = math.ceil(steps / (require_count("frames", frames, least=2, most=10**10) - 1))
     frame_count, step = frames, t_end / (every * (frames - 1))
     scheme, start, seed = Scheme(equation, grid, kind), equation.initial_frame(grid), root_seed(rng)
+    initial, idle = Solution(scheme, start), list[Solution]()
     kept = (..., *[slice(None, None, stride)] * dim)
 
     def read(path: int) -> Iterator[Array]:
-        noise = Noise(scheme, new_state(seed, path))
-        for (block,) in blocks([Solution(scheme, start)], noise, step, frame_count, every):
+        try:
+            solution = idle.pop()
+            solution.return_to(initial)
+        except IndexError:
+            solution = Solution(scheme, start)
+        for (block,) in blocks([solution], Noise(scheme, new_state(seed, path)), step, frame_count, every):
             yield block[kept]
+        idle.append(solution)
 
     settings = {
         **{"sigma": equation.sigma.label, "nx": nx, "t_end": t_end, "dt": step, "length": length, "u0": u0},

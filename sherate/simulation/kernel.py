@@ -33,6 +33,7 @@ class Form:
 
     kind: Kind
     dim: int
+    draw: int
     terms: tuple[tuple[Expression, tuple[tuple[Offset, float], ...]], ...]
     profiles: tuple[str, ...]
     sigma: Expression
@@ -109,13 +110,13 @@ class _Tile:
         routine, form = self.routine, self.form
         if form.noise == "drawn":
             noise, kind = routine["normals"], SINGLE
-            record_normals(routine, routine["noise"], noise, self.size)
+            record_normals(routine, routine["noise"], noise, self.size, form.draw)
         else:
             row = routine.address(routine["noise"], routine.builder.mul(self.step, routine["span"]), form.kind)
             noise, kind = self._from_start(row), form.kind
         if form.sigma.is_number:
             return noise, kind
-        lanes = _FORMULA_BYTES // form.kind.itemsize
+        lanes = min(_FORMULA_BYTES // form.kind.itemsize, form.draw)
         with routine.loop(self.size, lanes) as index:
             sigma = lower(form.sigma, {"u": routine.load(self.source, index, form.kind, lanes)}, form.kind)
             kick = routine.load(noise, index, kind, lanes) * sigma

@@ -33,7 +33,9 @@ class Layout:
         self.frame_size = math.prod(self.padded)
         self.strides = [(self.sites + 2) ** power for power in range(grid.dim - 1, -1, -1)]
         self.first = 1 + sum(self.strides)
-        self.span = math.ceil(((self.sites - 1) * sum(self.strides) + 1) / DRAW) * DRAW
+        needed = (self.sites - 1) * sum(self.strides) + 1
+        self.draw = DRAW // 2 if needed <= DRAW // 2 else DRAW  # a short row would waste half of a whole draw
+        self.span = math.ceil(needed / self.draw) * self.draw
         self.inner = (..., *[slice(1, -1)] * grid.dim)
         self.visible = (...,) if grid.boundary == "dirichlet" else self.inner
         places = 1 + np.arange(self.frame_size).reshape(self.padded)

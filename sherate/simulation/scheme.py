@@ -35,7 +35,9 @@ class Scheme:
         self.sigma_factor, sigma = (1.0, number(1)) if formula is None else split_factor(formula)
         self.draws_its_noise = (equation.beta is None and formula is not None) or not self.sigma_factor
         noise = "none" if not self.sigma_factor else "drawn" if self.draws_its_noise else "given"
-        self.kernel = compile_steps(Form(kind, grid.dim, tuple(terms), tuple(self.profiles), sigma, noise))  # type: ignore[arg-type]
+        self.kernel = compile_steps(
+            Form(kind, grid.dim, self.layout.draw, tuple(terms), tuple(self.profiles), sigma, noise)
+        )  # type: ignore[arg-type]
 
     def _with_profiles(self, formula: Expression) -> Expression:
         """Replace each part that depends on place alone by an array, computed once."""
@@ -56,6 +58,7 @@ class Solution:
         layout = self.layout = scheme.layout
         with np.errstate(over="ignore"):
             self._buffers = [layout.buffer(frame), layout.buffer()]
+        self._addresses = [buffer[layout.first :].ctypes.data for buffer in self._buffers]
         self._arguments = Arguments(scheme.kernel)
         self._arguments.set(
             **scheme.profiles,
@@ -69,6 +72,10 @@ class Solution:
             frame_bytes=layout.frame_size * layout.kind.itemsize,
         )
         self._dt = math.nan
+
+    def return_to(self, other: "Solution") -> None:
+        """Take on the values and time of `other`. For a short path this is much cheaper than a new solution."""
+        self._buffers[0][:], self.t = other._buffers[0], other.t
 
     @property
     def frame(self) -> Array:
@@ -107,13 +114,14 @@ class Solution:
         )
 
     def _run(self, steps: int, noise: Array, out: Array | None, every: int, due: int) -> None:
-        now, following = (buffer[self.layout.first :] for buffer in self._buffers)
+        now, following = self._addresses
         self._arguments.set(now=now, next=following, steps=steps, t=float(self.t), noise=noise, every=every)
         self._arguments.set(out=0 if out is None else out, due=-1 if out is None else due)
         self._arguments.call()
         self.t += steps * self._dt
         if steps % 2:
             self._buffers.reverse()
+            self._addresses.reverse()
 
     def _step_through_python(self, steps: int, noise: Array, out: Array | None, every: int, due: int) -> None:
         kicks, free = np.zeros_like(noise[0]), self.scheme.grid.free

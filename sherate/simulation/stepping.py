@@ -27,7 +27,7 @@ class Noise:
         if beta is None:
             steps = max(1, _WHITE_BATCH // layout.span)
             while True:
-                yield normals(self._state, steps * layout.span).reshape(steps, -1).astype(layout.kind)
+                yield normals(self._state, steps * layout.span, layout.draw).reshape(steps, -1).astype(layout.kind)
         from sherate.simulation.coloured import riesz_frames  # SciPy is slow to load
 
         rows = None

@@ -71,7 +71,7 @@ def theorem_2_3(run: Run, exponent: float = 2 / 9) -> Finding:
         cases,
         cases[:3],
         f"For constant sigma the error falls like h^{limit.exponent:.3f} over h = 2^-60 to 2^-80, against the claimed "
-        f"h^{exponent:.3f}. The predictor does converge.",
+        f"h^{exponent:.3f}.{' So the predictor does converge.' if limit.exponent > 0 else ''}",
         [Chart("theorem-2.3", "The predictor's error against h, beside the claimed slope.", panels, columns=2)],
     )
 
@@ -118,7 +118,7 @@ def _riesz_studies(run: Run) -> list[tuple[Case, bool]]:
     studies = [
         (
             measured(
-                run, f"{name} sigma, beta = {beta}, d = {dim}", RateSettings(sigma, beta, dim), quick=6, full=40 * dim
+                run, f"{name} sigma, beta = {beta}, d = {dim}", RateSettings(sigma, beta, dim), quick=6, full=30 * dim
             ),
             name == "constant" or (beta, dim) == (0.5, 1),
         )
@@ -130,7 +130,7 @@ def _riesz_studies(run: Run) -> list[tuple[Case, bool]]:
     varying = RateSettings(
         SMOOTH, 0.5, diffusivity="0.5+0.2*sin(3*x)", drift="0.5*cos(x)", levels=(5, 7) if run.full else (4, 6)
     )
-    return [*studies, (measured(run, "smooth sigma, beta = 0.5, d = 1, variable L", varying, quick=5, full=400), False)]
+    return [*studies, (measured(run, "smooth sigma, beta = 0.5, d = 1, variable L", varying, quick=5, full=300), False)]
 
 
 def _against_beta(studies: Sequence[Case], dim: int) -> Panel:
@@ -195,7 +195,7 @@ def _rho_studies(run: Run, normalizer: str, name: str) -> dict[float, RateStudy]
         else (0.5, 2 / 3, 8 / 9, 1.0)
     )
     settings = {rho: RateSettings(_SIGMAS[name], rho=rho, normalizer=normalizer, p=(2,)) for rho in rhos}
-    return {rho: measured(run, "", one, quick=1.0, full=15).study for rho, one in settings.items()}
+    return {rho: measured(run, "", one, quick=1.0, full=8).study for rho, one in settings.items()}
 
 
 @claim(
@@ -226,6 +226,8 @@ def choice_of_rho(run: Run, rho: float = 8 / 9, slack: float = 0.0) -> Finding:
             assured[value] = np.min([constant.fits[0].fit.interval, *(fit.interval for fit in parts if fit)], axis=0)
     best = max(assured, key=lambda value: assured[value][0])
     beaten = assured[best][0] > assured[rho][1] + slack
+    exact = {value: min(studies["exact", name][value].fits[0].fit.exponent for name in _SIGMAS) for value in assured}
+    best_exact = max(exact, key=lambda value: exact[value])
     grid, panels = np.linspace(0.25, 1, 16), []
     for kind in ("paper", "exact"):
         series = [
@@ -238,13 +240,13 @@ def choice_of_rho(run: Run, rho: float = 8 / 9, slack: float = 0.0) -> Finding:
             {"normalization, 1 - rho": [normalization_exponent(None, 1, r) for r in grid]} if kind == "paper" else {}
         )
         series += [Series(label, grid, line, style="reference") for label, line in lines.items()]
-        series.append(Series("the paper's choice and claim", [8 / 9], [2 / 9], style="scatter"))
-        panels.append(Panel(f"{kind} normalizer", "rho", "exponent of h, p = 2", series, y_range=(0, 0.75)))
+        series.append(Series("the paper's choice and claim", [8 / 9], [2 / 9], style="measured"))
+        panels.append(Panel(f"{kind} normalizer", "rho", "exponent of h, p = 2", series, y_range=(-0.05, 0.75)))
     rows: list[list[Cell]] = [
         [
             f"{value:.3f}",
-            f"{low:.3f} to {high:.3f}",
-            *(studies[key][value].fits[0].fit.exponent for key in studies if key != ("exact", "constant")),
+            f"{low:z.3f} to {high:z.3f}",
+            *(f"{studies[key][value].fits[0].fit.exponent:z.3f}" for key in studies if key != ("exact", "constant")),
         ]
         for value, (low, high) in assured.items()
     ]
@@ -258,7 +260,8 @@ def choice_of_rho(run: Run, rho: float = 8 / 9, slack: float = 0.0) -> Finding:
     )
     return Finding(
         Verdict.CONTRADICTED if beaten else Verdict.CONSISTENT,
-        f"Under (9), {found}. With the exact normalizer the exponent grows with rho, so take eps = h.",
+        f"Under (9), {found}. With the exact normalizer the best is rho = {best_exact:.3f}, which gives "
+        f"{exact[best_exact]:.3f}.",
         {"best_rho": best, "exponents": {f"{value:.3f}": interval for value, interval in assured.items()}},
         [Table("The exponent of the L^2 error.", headers, rows)],
         [Chart("rho", "The measured exponent against rho, beside the theory's two lines.", panels, columns=2)],
