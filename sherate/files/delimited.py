@@ -21,6 +21,7 @@ MAX_COLUMNS = 20_000
 MAX_PREAMBLE = 200  # lines above the data
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the first that fits
 _SAMPLED_LETTERS = 600  # of a line
+_SPREADSHEET_ERRORS = tuple(word for word in MISSING_WORDS if word.startswith("#"))
 _FORMATS = "give a table of numbers in UTF-8 text, or a .npy, .npz, NetCDF or TIFF file"
 
 
@@ -45,7 +46,8 @@ def read_delimited(path: Path, options: Options) -> Recording:
     spread = (
         _cells(lines[number][: 4 * _SAMPLED_LETTERS], delimiter)[:100] for number in body[:: 1 + len(body) // 300]
     )
-    decimal = options.decimal or decimal_mark((cell for row in spread for cell in row), delimiter)
+    in_headings = re.findall(r"\d+,\d+", " ".join(header or ()))
+    decimal = options.decimal or decimal_mark([*in_headings, *(cell for row in spread for cell in row)], delimiter)
     frame = _parse(lines, body, delimiter, decimal, width)
     note = f"The text is separated by {_DELIMITERS[delimiter]}" + (", with decimal commas." if decimal == "," else ".")
     return from_sheet(Sheet(frame, header, decimal, [note]), options)
@@ -64,7 +66,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _is_comment(line: str) -> bool:
-    return line.startswith(("#", "%", "//")) and not line.upper().startswith("#N/A")
+    return line.startswith(("#", "%", "//")) and not line.startswith(_SPREADSHEET_ERRORS)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

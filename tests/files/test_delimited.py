@@ -105,6 +105,12 @@ def test_a_first_row_of_data_stays_data(read):
     gappy[0, 0] = gappy[9] = np.nan
     assert_clean(read(matrix(np.c_[T, linear])), 0.25, 1, linear)
     assert_clean(read(matrix(gappy)), 1, 1, gappy)
+    assert_clean(read(pd.DataFrame(gappy).to_csv(header=False, index=False, na_rep="#DIV/0!")), 1, 1, gappy)
+
+
+def test_headings_can_show_that_a_comma_is_decimal(read):
+    text = (DATED + 5).to_csv(sep="\t", float_format="%.3f").replace(".", ",")
+    assert_allclose(read(text).u[0], U + 5, atol=6e-4)
 
 
 def test_data_frames_are_read_as_their_text_is():

@@ -5,9 +5,10 @@ import pytest
 
 from sherate import InputError
 from sherate.paper import exhibits
-from sherate.paper.experiment import TABLE_4, truth
-from sherate.paper.summaries import Summary
+from sherate.paper.experiment import TABLE_4, WINDOWS, Samples, truth
+from sherate.paper.summaries import READINGS, Summary
 from sherate.workflows import reproductions
+from sherate.workflows.normalizers import normalizer
 from sherate.workflows.reproductions import ITEMS, reproduce
 
 SMALL = {"nx": 160, "paths": 2, "points": 200, "bandwidth": 0.1, "threads": 1}
@@ -39,6 +40,19 @@ def test_everything_comes_from_one_simulation_of_each_sigma(simulated):
     for row in made.table_4:
         curve = made.results["sigma3"][row["h_cells"], row["eps_cells"]].mean
         assert row["error"] == pytest.approx(np.nanmean(np.abs(curve - truth("sigma3"))), rel=0.3)
+
+
+def test_other_normalizers_and_the_prediction_interval(monkeypatch):
+    u = np.tile(np.linspace(-1, 5, 2000), (2, 1))
+    samples = Samples(u, 100 + 10 * (-1) ** np.arange(2000) + 0 * u)  # so far above sigma_3^2 that errors are levels
+    monkeypatch.setattr("sherate.paper.summaries.sample", lambda sigma, *_: dict.fromkeys(WINDOWS[sigma], samples))
+    made = reproduce("table-2", bandwidth=0.1)
+    levels = dict(zip(READINGS, made.results["sigma3"][4, 4].errors + truth("sigma3").mean(), strict=True))
+    assert levels["as reported"] == pytest.approx(100)
+    assert levels["the exact normalizer"] == pytest.approx(100 / made.design.gain((4, 4)))
+    assert levels["the normalizer (9)"] == pytest.approx(100 * 2 / 128**2 / normalizer(1 / 128, 1 / 128).m_sq)
+    interval = made.page.sections[0].charts[0].panels[0].series[2]
+    np.testing.assert_allclose([interval.lower[200], interval.upper[200]], [80.4, 119.6], atol=0.2)
 
 
 def test_as_printed_is_compared_with_the_corrected_run(simulated):
