@@ -6,4 +6,5 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Index: TypeAlias = tuple[Any, ...]
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None

@@ -88,9 +88,9 @@ def predict(
     """
     require_count("points", points, most=10**8)
     require_choice("normalizer", normalizer, NORMALIZERS)
-    given = {"diffusivity": diffusivity, "drift": drift, "beta": beta, "u0": u0, "boundary": boundary}
+    given: dict[str, Any] = {"diffusivity": diffusivity, "drift": drift, "beta": beta, "u0": u0, "boundary": boundary}
     given = {name: value for name, value in given.items() if value is not None}
-    model = {"diffusivity": 0.5, "drift": 0, "beta": None, "u0": None, "boundary": "dirichlet"}
+    model: dict[str, Any] = {"diffusivity": 0.5, "drift": 0, "beta": None, "u0": None, "boundary": "dirichlet"}
     if field.settings and beta is not None and beta != field.settings["beta"]:
         raise InputError(f"beta is {beta}, but the field was simulated with {field.settings['beta']}; leave it out.")
     model |= {**given, **field.settings}
@@ -200,7 +200,7 @@ def _noiseless(field: Field, equation: Equation, lattice: Lattice) -> Iterator[A
     scheme = Scheme(equation, lattice.grid)
     solution = Solution(scheme, equation.initial_frame(lattice.grid), field.t_start)
     for (block,) in blocks([solution], Noise(scheme, new_state(0)), lattice.dt, field.frames, lattice.every):
-        yield block[(..., *[slice(None, None, lattice.stride)] * field.dim)]
+        yield block[(slice(None), *[slice(None, None, lattice.stride)] * field.dim)]
 
 
 def _normalizer(

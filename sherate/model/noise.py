@@ -50,7 +50,7 @@ def torus_spectrum(sites: int, beta: float | None, dim: int, *, clipped: bool = 
     """
     lags = np.minimum(np.arange(sites), sites - np.arange(sites))
     spectrum = np.fft.fftn(cell_covariance(lags, beta, dim)).real
-    return np.maximum(spectrum, 0) if clipped else spectrum
+    return np.asarray(np.maximum(spectrum, 0) if clipped else spectrum)
 
 
 @lru_cache(maxsize=16)

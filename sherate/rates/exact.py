@@ -34,7 +34,7 @@ class Normalization:
         return cls(bias, (1 + bias) * moments.explained)
 
     def __call__(self, score: Array) -> Array:
-        return self.bias + self.swing * (score**2 - 1)
+        return np.asarray(self.bias + self.swing * (score**2 - 1))
 
     def norm(self, p: float) -> float:
         scale = max(abs(self.bias), self.swing, 1e-300)

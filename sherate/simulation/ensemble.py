@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sherate.core.arrays import Array, Seed
+from sherate.core.arrays import Array, Index, Seed
 from sherate.core.errors import InputError, require_choice, require_count, require_positive
 from sherate.model.equation import Equation
 from sherate.model.field import Field
@@ -87,7 +87,7 @@ def stream(
     frame_count, step = frames, t_end / (every * (frames - 1))
     scheme, start, seed = Scheme(equation, grid, kind), equation.initial_frame(grid), root_seed(rng)
     initial, idle = Solution(scheme, start), list[Solution]()
-    kept = (..., *[slice(None, None, stride)] * dim)
+    kept: Index = (..., *[slice(None, None, stride)] * dim)
 
     def read(path: int) -> Iterator[Array]:
         try:

@@ -23,6 +23,8 @@ TILE = 512  # sites taken through all the passes together, so that they stay in 
 _FORMULA_BYTES = 256  # a formula is a long chain of dependent instructions; eight registers' worth keep the CPU busy
 _STENCIL_LANES = 16
 
+NoiseKind = Literal["drawn", "given", "none"]
+
 
 @dataclass(frozen=True)
 class Form:
@@ -37,7 +39,7 @@ class Form:
     terms: tuple[tuple[Expression, tuple[tuple[Offset, float], ...]], ...]
     profiles: tuple[str, ...]
     sigma: Expression
-    noise: Literal["drawn", "given", "none"]
+    noise: NoiseKind
 
 
 @lru_cache(maxsize=256)

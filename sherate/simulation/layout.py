@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sherate.core.arrays import Array
+from sherate.core.arrays import Array, Index
 from sherate.model.grid import Grid
 from sherate.numerics.simd import Kind
 from sherate.numerics.streams import DRAW
@@ -36,8 +36,8 @@ class Layout:
         needed = (self.sites - 1) * sum(self.strides) + 1
         self.draw = DRAW // 2 if needed <= DRAW // 2 else DRAW  # a short row would waste half of a whole draw
         self.span = math.ceil(needed / self.draw) * self.draw
-        self.inner = (..., *[slice(1, -1)] * grid.dim)
-        self.visible = (...,) if grid.boundary == "dirichlet" else self.inner
+        self.inner: Index = (..., *[slice(1, -1)] * grid.dim)
+        self.visible: Index = (...,) if grid.boundary == "dirichlet" else self.inner
         places = 1 + np.arange(self.frame_size).reshape(self.padded)
         originals = np.pad(places[self.inner], 1, _GHOST_RULE.get(grid.boundary, "constant"))  # type: ignore[call-overload]
         is_ghost = originals != places

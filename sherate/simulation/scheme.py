@@ -13,7 +13,7 @@ from sherate.numerics.expression import Expression, apply, number, variable
 from sherate.numerics.lowering import split_factor
 from sherate.numerics.machine_code import Arguments
 from sherate.numerics.simd import DOUBLE, SINGLE, Kind
-from sherate.simulation.kernel import TILE, Form, compile_steps
+from sherate.simulation.kernel import TILE, Form, NoiseKind, compile_steps
 from sherate.simulation.layout import Layout, aligned
 
 
@@ -34,10 +34,10 @@ class Scheme:
         formula = equation.sigma.expression
         self.sigma_factor, sigma = (1.0, number(1)) if formula is None else split_factor(formula)
         self.draws_its_noise = (equation.beta is None and formula is not None) or not self.sigma_factor
-        noise = "none" if not self.sigma_factor else "drawn" if self.draws_its_noise else "given"
+        noise: NoiseKind = "none" if not self.sigma_factor else "drawn" if self.draws_its_noise else "given"
         self.kernel = compile_steps(
             Form(kind, grid.dim, self.layout.draw, tuple(terms), tuple(self.profiles), sigma, noise)
-        )  # type: ignore[arg-type]
+        )
 
     def _with_profiles(self, formula: Expression) -> Expression:
         """Replace each part that depends on place alone by an array, computed once."""

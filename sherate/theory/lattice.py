@@ -80,8 +80,9 @@ def variance_at_anchors(
     if not any(varying):
         return np.full(len(places), values.item())
     kept = [node for node, varies in zip(nodes, varying, strict=True) if varies]
-    table, method = values.reshape([len(node) for node in kept]), "cubic" if min(map(len, kept)) > 3 else "linear"
-    return np.asarray(RegularGridInterpolator(kept, table / table.mean(), method)(places[:, varying]) * table.mean())
+    table = values.reshape([len(node) for node in kept]) / values.mean()  # the spline's solver wants values near 1
+    interpolate = RegularGridInterpolator(kept, table, "cubic" if min(table.shape) > 3 else "linear")
+    return np.asarray(interpolate(places[:, varying]) * values.mean())
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ def adjoint_kernels(
             for stage, weights in zip(filter.stages, placed, strict=True)
             if stage.start < held[0] + 1 and stage.stop > held[-1]
         ]
-        for shares, run in groupby(held, lambda frame, active=sources: [stage.share(frame) for stage, _ in active]):
+        for shares, run in groupby([stage.share(frame) for stage, _ in sources] for frame in held):
             source = sum(share * weights for share, (_, weights) in zip(shares, sources, strict=True))
             for _ in run:
                 stop_if_abandoned()

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +18,8 @@ _BETAS = (0.2, 0.5, 0.8)
 _CASES = f"The smooth sigma is `{SMOOTH}` and the kinked one `{KINKED}`; $u_0 = 0$, $t_0 = 1/4$ and $p = 1, 2, 4$."
 
 
-def _white(run: Run, name: str, **settings: object) -> Case:
-    return measured(run, f"{name} sigma", RateSettings(_SIGMAS[name], **settings), quick=3, full=30)  # type: ignore[arg-type]
+def _white(run: Run, name: str, **settings: Any) -> Case:
+    return measured(run, f"{name} sigma", RateSettings(_SIGMAS[name], **settings), quick=3, full=30)
 
 
 def _finding(cases: Sequence[Judged], core: Sequence[Judged], summary: str, charts: Sequence[Chart]) -> Finding:
@@ -89,7 +90,10 @@ def theorem_2_3(run: Run, exponent: float = 2 / 9) -> Finding:
     perturbed=Variant("The second repair has the rate $1/4$.", {"second": 1 / 4}),
 )
 def theorem_2_3_repaired(run: Run, first: float = 2 / 9, second: float = 1 / 5) -> Finding:
-    repairs = {"exact normalizer": (first, {"normalizer": "exact"}), "rho = 4/5": (second, {"rho": 0.8})}
+    repairs: dict[str, tuple[float, dict[str, Any]]] = {
+        "exact normalizer": (first, {"normalizer": "exact"}),
+        "rho = 4/5": (second, {"rho": 0.8}),
+    }
     cases, panels = [], []
     for repair, (exponent, settings) in repairs.items():
         for name in _SIGMAS:
