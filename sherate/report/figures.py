@@ -26,7 +26,7 @@ from sherate.core.evidence import Chart, Panel, Picture, Series, printable
 DPI = 140
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. Markers and dashes repeat the distinction.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#5D3A9B")
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#56B4E9", "#E69F00", "#5D3A9B", "#CC79A7")  # pink can look like green
 _MARKERS = "os^Dv<>P"
 _DASHES = ("-", (0, (6, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2)), (0, (3, 1, 1, 1, 1, 1)))
 _REFERENCE_DASHES = ((0, (1, 2)), (0, (6, 2, 1, 2)), (0, (8, 4)), "-", (0, (3, 2)))

@@ -26,6 +26,7 @@ BADGES = {
 }
 _VERDICTS = {badge: verdict for verdict, badge in BADGES.items()}
 _SHORT_CELL, _PROSE_CELL = 24, 50  # letters
+_OPEN_ROWS = 14
 # Where a browser would set latex2mathml's output otherwise than TeX: slashes and bars, a sign, \sin, \sim, a prime.
 _AS_IN_TEX = (
     (r"<mo(?=[^>]*>&#x0(?:002F|007C|2016);<)", '<mo lspace="0" rspace="0"'),
@@ -55,8 +56,9 @@ def to_html(markdown: str, images: Mapping[str, bytes]) -> str:
     parser.use(anchors_plugin, min_level=2, max_level=2)
     parser.use(dollarmath_plugin, allow_labels=False, double_inline=True, renderer=_mathml)
     parser.add_render_rule("image", image)
-    parser.add_render_rule("table_open", lambda _, tokens, index, *__: _table_open(tokens[index:]))
-    parser.add_render_rule("table_close", lambda *_: "</table></div>\n")
+    parser.add_render_rule("text", lambda _, tokens, index, *__: _raised(escape(tokens[index].content, quote=False)))
+    parser.add_render_rule("table_open", lambda _, tokens, index, *__: _table_open(tokens, index))
+    parser.add_render_rule("table_close", lambda _, tokens, index, *__: _table_close(tokens[index]))
     parser.add_render_rule("strong_open", lambda _, tokens, index, *__: _strong_open(tokens[index + 1].content))
     # A formula is a box, after which a line could break and strand a full stop.
     stopped = r'<span class="math inline">(?:(?!</span>).)*</span>[.,;:)]+'
@@ -70,17 +72,25 @@ def _mathml(tex: str, options: Mapping[str, Any]) -> str:
     return mathml
 
 
+def _raised(text: str) -> str:
+    """Raise the exponent of a step that stands alone in plain text, as in "h = 2^-8" or "h^0.5"."""
+    return re.sub(r"(?<!\S)(2|h|eps)\^(-?\d+(?:\.\d+)?)(?=[.,:;)]?(?:\s|$))", r"\1<sup>\2</sup>", text)
+
+
 def _strong_open(text: str) -> str:
     return f'<strong class="verdict {_VERDICTS[text]}">' if text in _VERDICTS else "<strong>"
 
 
-def _table_open(tokens: Sequence[Token]) -> str:
-    """Mark the cells of the table that starts `tokens`, so that the style sheet can lay it out for a phone."""
+def _table_close(token: Token) -> str:
+    return "</table></div></details>\n" if token.meta else "</table></div>\n"
+
+
+def _table_open(tokens: Sequence[Token], start: int) -> str:
+    """Mark the table's cells, so that the style sheet can lay it out for a phone. Fold a section's long table."""
     headers: list[str] = []
     cells: list[tuple[Token, str]] = []
-    for index, token in enumerate(tokens):
-        if token.type == "table_close":
-            break
+    end = next(index for index in range(start, len(tokens)) if tokens[index].type == "table_close")
+    for index, token in enumerate(tokens[start:end], start):
         text = "".join(child.content for child in tokens[index + 1].children or ())
         if token.type == "th_open":
             headers.append(text)
@@ -94,4 +104,8 @@ def _table_open(tokens: Sequence[Token]) -> str:
             token.attrs |= {"class": "short"} if len(text) <= _SHORT_CELL else {}
             token.attrs |= {"data-header": header} if needs_heading else {}
     cards = any(text in _VERDICTS or len(text) > _PROSE_CELL for _, text in cells)
-    return '<div class="scrolls"><table class="cards">\n' if cards else '<div class="scrolls"><table>\n'
+    opening = '<div class="scrolls"><table class="cards">\n' if cards else '<div class="scrolls"><table>\n'
+    if (rows := len(cells) // len(headers)) <= _OPEN_ROWS or not any(token.tag == "h2" for token in tokens[:start]):
+        return opening
+    tokens[end].meta["folded"] = True
+    return f"<details><summary>Show all {rows} rows</summary>{opening}"

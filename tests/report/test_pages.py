@@ -82,3 +82,11 @@ def test_formulas_survive_a_code_host_and_keep_their_spacing(tmp_path):
     assert "    echo $a*b$" in markdown
     assert '<mo lspace="0" rspace="0">&#x0002F;' in html
     assert ">sin</mo>" in html
+
+
+def test_long_evidence_is_folded_but_never_the_verdicts(tmp_path):
+    table = Table("", ["case"], [["h = 2^-8, sigma = u*2^3"]] * 20)
+    html = write_report(Page("", "", [Section("A", tables=[table])], table), tmp_path).read_text(encoding="utf-8")
+    assert html.count("<details>") == html.count("</details>") == 1
+    assert html.index("<h2") < html.index("<details>")
+    assert html.count("h = 2<sup>-8</sup>, sigma = u*2^3") == 40

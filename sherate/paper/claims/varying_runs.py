@@ -124,7 +124,8 @@ def peaks(run: Run, *, sign: float = 1) -> Finding:
     ]
     summary = (
         f"With h = 2 cells the peaks move by {shift(narrow)[0]:.3f} at ε = 2 cells and by {shift(wide)[0]:.3f} at 16. "
-        f"There the peak at u = 2.39 loses {losses[0][0]:.0%} of its height, and the one at 0.04 {losses[1][0]:.0%}."
+        f"There the peak at u = 2.39 loses {losses[0][0]:.0%} of its height, and the one near 0 loses "
+        f"{losses[1][0]:.0%}."
     )
     chart = estimates_chart("section-3.4-peaks", "sigma3", [(2, 2), (2, 8), (2, 16)], run)
     return above(cases, "Changes in the estimate, with h = 2 cells.", summary, [chart])
