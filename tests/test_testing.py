@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from sherate import InputError
 from sherate.testing import assert_rate
@@ -29,7 +30,7 @@ def trapezoid_error(h):
         (H**1.9992, 2),
         (H**3, 2),
         (H**2 * (1 + 5 * H), 2),
-        (H**2 * (1 - 2 * H**0.5 / 3), 2),
+        (H**2 * (1 - 2 * H**0.5), 2),
         (np.minimum(H**2, 1e-3), 2),
         (H**2 + 2e-9, 2),
         (np.exp(-0.1 / H), 8),
@@ -107,6 +108,22 @@ def test_the_margin_sets_what_must_be_ruled_out():
     assert_rate(H, errors, at_least=0.5, margin=0.501 - lower)
     with pytest.raises(AssertionError, match=r"^Inconclusive"):
         assert_rate(H, errors, at_least=0.5, margin=0.499 - lower)
+
+
+def test_the_interval_is_students_for_three_spans_and_widened_for_skew():
+    fit = assert_rate(H, noisy(H, 100), at_least=1, alpha=0.03)
+    critical = stats.t.isf(0.01, 99) + 4 * (2 * stats.norm.isf(0.01) ** 2 + 1) / (6 * 100**0.5)
+    assert fit.interval[1] - fit.exponent == pytest.approx(critical * fit.standard_error)
+
+
+def test_a_small_shortfall_counts_once_the_finer_levels_show_it():
+    def errors(replicates):
+        noise = noisy(H**0, replicates, 0.5)
+        return (H**0.97 / np.sqrt(np.mean(noise**2, axis=1)))[:, np.newaxis] * noise
+
+    assert assert_rate(H, errors(2000), at_least=1).interval[1] < 0.99
+    with pytest.raises(AssertionError, match=r"^Too slow: from h = 2\^-6"):
+        assert_rate(H, errors(20_000), at_least=1)
 
 
 def test_noise_shared_by_the_levels_costs_nothing():

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -16,13 +16,16 @@ from sherate.core.errors import InputError
 from sherate.core.parallel import thread_pool
 from sherate.core.progress import track
 from sherate.files.pieces import PieceStore
+from sherate.rates.settings import LEAST_PATHS
 from sherate.rates.study import Plan, RateStudy, combine, run_piece
+from sherate.rates.study import plan as make_plan
 from sherate.workflows.fingerprints import arrays_digest, digest, import_root, module_code, own_code
 
 Piece = dict[str, Array]
 
 # Enough to fill a cluster, and few enough to submit in a moment.
 _IN_FLIGHT = 4096
+_TRIAL_SECONDS = 2.0
 
 
 def run_plans(
@@ -39,11 +42,24 @@ def run_plans(
         advance = stack.enter_context(track("Pieces", sum(plan.cost for plan in plans)))
         jobs = [_Job(_Task.of(plan), advance) for plan in plans]
         if folder is not None:
-            # An estimator can change with no change of source: its data, a library, the environment. So its first
-            # piece is always computed afresh, and the others are stored under that piece's digest.
-            _compute([(job, 0) for job in jobs if job.task.module], executor)
+            # An estimator can change with no change of source: its data, a library, the environment. So it is tried
+            # afresh on one path, and its pieces are stored under the digest of what comes out.
+            trials = [(job, executor.submit(_Task.of(_trial(job.task.plan)).run, 0)) for job in jobs if job.task.module]
+            for job, trial in trials:
+                job.behaviour = arrays_digest(trial.result())
         _compute(((job, index) for job in jobs for index in job.missing(folder)), executor)
     return [job.study for job in jobs if job.study]
+
+
+def _trial(whole: Plan) -> Plan:
+    """Return a plan whose pieces are single paths, without the finest levels if those are slow."""
+    assert whole.settings.levels
+    first, last = whole.settings.levels
+    while True:
+        trial = make_plan(replace(whole.settings, levels=(first, last), paths=LEAST_PATHS))
+        if last == first + 1 or trial.cost <= _TRIAL_SECONDS * trial.pieces:
+            return trial
+        last -= 1
 
 
 @dataclass(frozen=True)
@@ -96,18 +112,17 @@ class _Job:
     task: _Task
     advance: Callable[[float], None]
     pieces: dict[int, Piece] = field(default_factory=dict)
+    behaviour: str = ""
     store: PieceStore | None = None
     study: RateStudy | None = None
 
     def missing(self, folder: Path | None) -> Iterator[int]:
         """Take up the pieces saved in `folder`, and yield the indices of the others."""
         task, plan = self.task, self.task.plan
-        if self.study:
-            return
         if folder is not None and not any(map(callable, vars(plan.settings).values())):
-            fresh = [arrays_digest(piece) for piece in self.pieces.values()]
-            self.store = PieceStore(folder, digest(plan.settings, plan.pieces, task.own_code, task.module_code, fresh))
-        for index in [index for index in range(plan.pieces) if index not in self.pieces]:
+            key = digest(plan.settings, plan.pieces, task.own_code, task.module_code, self.behaviour)
+            self.store = PieceStore(folder, key)
+        for index in range(plan.pieces):
             if self.store and (piece := self.store.load(index)) is not None:
                 self.add(index, piece)
             else:

@@ -76,7 +76,7 @@ class Project:
         """Run the study in this process, and return its fits and the number of pieces that it computed."""
         self.allow(float("inf"))
         fits = run_study(self.study, **{"out": self.out} | options).record["fits"]
-        return fits, len(self.callers()) / self.calls_a_piece
+        return fits, len(self.callers()) / self.calls_a_piece - 1  # the estimator is first tried on one path
 
     def allow(self, pieces):
         """Let the estimator do this many more pieces' worth of work, and then hang."""

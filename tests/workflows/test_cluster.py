@@ -31,12 +31,12 @@ def start_cluster(project):
 def test_a_cluster_gives_the_same_bits_though_a_worker_is_killed(project, unbroken_fits):
     address, scheduler, workers = start_cluster(project)
 
-    project.allow(1.5)  # the first piece, and then each worker hangs in one of its own
+    project.allow(1.5)  # the estimator's trial, and then each worker hangs in one of its own
     run = project.start_run("--scheduler", address)
     project.wait_until(lambda: set(project.callers()) == {worker.pid for worker in workers}, run)
     workers[0].kill()
     workers[0].wait()
-    assert len(project.saved()) < project.pieces - 1
+    assert len(project.saved()) < project.pieces
     project.allow(float("inf"))
     assert run.wait(180) == 0
     assert project.result()["fits"] == unbroken_fits

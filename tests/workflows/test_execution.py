@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def test_after_two_kills_the_rest_is_computed_and_the_bits_are_the_same(project,
         run.kill()
         run.wait()
     saved = len(project.saved())
-    assert saved < project.pieces - 1
+    assert saved < project.pieces
     assert not (project.out / "result.json").exists()
     assert project.run() == (unbroken_fits, project.pieces - saved)
 
@@ -37,7 +37,7 @@ def test_ctrl_c_stops_within_a_second_and_keeps_what_had_finished(project, unbro
     run = project.start_run("--threads", 1)
     project.wait_until(lambda: len(project.callers()) > 4.5 * project.calls_a_piece, run)
     project.interrupt(run)
-    assert project.run() == (unbroken_fits, project.pieces - 3)  # of the four finished, the first is always redone
+    assert project.run() == (unbroken_fits, project.pieces - 3)
 
 
 @posix
@@ -56,6 +56,25 @@ def test_a_full_disk_is_reported_and_the_run_resumes(project, unbroken_fits):
     assert project.run() == (unbroken_fits, project.pieces - 4)
 
 
+def test_pieces_that_finished_behind_an_interruption_are_saved(tmp_path):
+    class InterruptedAtTheFourth(Executor):
+        def __init__(self):
+            self.waiting = []
+
+        def submit(self, work, index):
+            if index < 3:
+                self.waiting.append((Future(), work(index)))
+                return self.waiting[-1][0]
+            for future, piece in self.waiting:
+                future.set_result(piece)
+            raise KeyboardInterrupt
+
+    planned = plan(RateSettings("0.5+1/(1+u**2)", levels=(5, 6), t0=0.05, paths=8))
+    with pytest.raises(KeyboardInterrupt):
+        execution.run_plans([planned], folder=tmp_path, executor=InterruptedAtTheFourth())
+    assert len(list(tmp_path.rglob("*.npz"))) == 3
+
+
 def test_two_runs_share_a_folder(project, unbroken_fits):
     project.allow(0)
     runs = [project.start_run(), project.start_run()]
@@ -65,7 +84,7 @@ def test_two_runs_share_a_folder(project, unbroken_fits):
     assert project.result()["fits"] == unbroken_fits
     assert (project.out / "report.html").read_text().rstrip().endswith("</html>")
     assert not list(project.out.rglob("*.partial*"))
-    assert project.run() == (unbroken_fits, 1)
+    assert project.run() == (unbroken_fits, 0)
 
 
 def test_a_damaged_piece_is_computed_again(project, unbroken_fits):
@@ -73,7 +92,7 @@ def test_a_damaged_piece_is_computed_again(project, unbroken_fits):
     first, second = project.saved()[:2]
     first.write_bytes(second.read_bytes())
     second.write_bytes(second.read_bytes()[:-100])
-    assert project.run() == (unbroken_fits, 3)
+    assert project.run() == (unbroken_fits, 2)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +136,13 @@ def test_no_piece_is_reused_after_a_change_of_sherate(project, monkeypatch):
     edited = digest_of_copy()
     monkeypatch.setattr(execution, "own_code", lambda: edited)
     assert project.run()[1] == project.pieces
+
+
+def test_the_trial_of_an_estimator_stays_short_however_fine_the_levels():
+    whole = plan(RateSettings("1", route="direct", levels=(3, 13), paths=100))
+    trial = execution._trial(whole)
+    assert trial.pieces == trial.settings.paths
+    assert 0.3 < trial.cost / trial.pieces <= 2 < whole.cost / whole.pieces
 
 
 def test_a_python_function_leaves_no_pieces_for_another_of_its_name(tmp_path):
