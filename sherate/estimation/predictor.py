@@ -12,7 +12,7 @@ from sherate.core.errors import InputError, require_choice, require_count, requi
 from sherate.core.parallel import map_in_order, stop_if_abandoned
 from sherate.core.progress import track
 from sherate.estimation.filtering import FilterPass, FilterPlan, Placed
-from sherate.estimation.window import NORMALIZERS, Window
+from sherate.estimation.window import Window
 from sherate.model.equation import Equation
 from sherate.model.field import Field
 from sherate.model.filter import Filter
@@ -24,6 +24,7 @@ from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.stepping import Noise, blocks
 from sherate.theory.lattice import Lattice, variance_at_anchors
 from sherate.theory.moments import window_moments
+from sherate.theory.setting import NORMALIZERS
 
 _MOST_TIMES = 500  # each costs a pass over a frame, where a further site costs nothing
 _VALUES_UNDER_WAY = 2**22

@@ -13,7 +13,6 @@ from sherate.numerics.differences import STENCILS
 from sherate.theory.setting import unit_ball_volume
 
 EDGES = ("fractional", "printed")
-NORMALIZERS = ("paper", "simple", "exact")
 _ROUNDING = 1e-6
 
 

@@ -55,6 +55,7 @@ class Claim:
     check: Callable[..., Finding]
     perturbed: Variant
     corrected: Variant | None
+    slip: bool
 
 
 @dataclass(frozen=True)
@@ -95,15 +96,17 @@ def claim(
     recorded: Verdict,
     perturbed: Variant,
     corrected: Variant | None = None,
+    slip: bool = False,
 ) -> Callable[[Check], Check]:
     """Enter `check(run, **statement_parameters) -> Finding` in the ledger.
 
     The function's keyword defaults spell the statement as printed. `title` is a few plain words; `statement` and
-    `method` are Markdown with $TeX$. `recorded` never decides a verdict: it only detects a change.
+    `method` are Markdown with $TeX$. `recorded` never decides a verdict: it only detects a change. A `slip` is
+    false as printed, but its corrected form serves the paper just as well.
     """
 
     def register(check: Check) -> Check:
-        _claims[id] = Claim(id, title, place, statement, method, recorded, check, perturbed, corrected)
+        _claims[id] = Claim(id, title, place, statement, method, recorded, check, perturbed, corrected, slip)
         return check
 
     return register

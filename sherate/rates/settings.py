@@ -10,7 +10,6 @@ from typing import Any
 
 from sherate.core.arrays import Array
 from sherate.core.errors import InputError, require_choice, require_count, require_finite
-from sherate.estimation.window import NORMALIZERS
 from sherate.model.equation import Equation
 from sherate.model.formula import Formula
 from sherate.model.operator import Coefficients
@@ -18,6 +17,7 @@ from sherate.model.sigma import SigmaLike
 from sherate.numerics.differences import STENCILS
 from sherate.numerics.streams import root_seed
 from sherate.theory.exponents import theorem_rho
+from sherate.theory.setting import NORMALIZERS
 
 ROUTES = ("exact", "isometry", "direct")
 METHODS = ("paper", "local")

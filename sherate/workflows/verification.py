@@ -19,7 +19,8 @@ PAPER = "*Non-parametric estimation of non-linear diffusion coefficient in parab
 _READING = r"""
 Each verdict was computed in this run. **Contradicted** means that a counterexample was computed. **Consistent** means
 that every case tried agrees. That is evidence, not proof: a finite computation cannot cover every $\sigma$, every $p$
-or the limit $h \to 0$. **Inconclusive** means that this run could not tell.
+or the limit $h \to 0$. **Inconclusive** means that this run could not tell. A **slip** is false as printed, but in our
+judgement its corrected form serves the paper just as well.
 
 The theorems bound an error from above, so faster convergence agrees with them. A rate is consistent when the lower end
 of its 95% interval, less the lattice's error, is within a tenth of the claimed exponent, or when that holds for each
@@ -44,9 +45,15 @@ class Verification:
         return [f"{id}: {change}" for id, outcome in self.outcomes.items() for change in outcome.changes]
 
     def table(self) -> Table:
+        """The theorems, then what fails, the slips, what is open and what holds."""
+        order = [Verdict.CONTRADICTED, Verdict.INCONCLUSIVE, Verdict.CONSISTENT, Verdict.NOT_APPLICABLE]
+
+        def weight(one: Outcome) -> tuple[int, bool]:
+            return -1 if one.claim.id.startswith("theorem") else order.index(one.finding.verdict), one.claim.slip
+
         rows: list[list[Cell]] = [
-            [Link(id, _title(outcome)), outcome.finding.verdict, outcome.claim.title]
-            for id, outcome in self.outcomes.items()
+            [Link(one.claim.id, _title(one)), one.finding.verdict, one.claim.title + " (a slip)" * one.claim.slip]
+            for one in sorted(self.outcomes.values(), key=weight)
         ]
         return Table("Verdicts", ["claim", "verdict", "subject"], rows)
 

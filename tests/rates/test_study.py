@@ -16,7 +16,7 @@ def disagreements(comparisons):
 
 
 def squared_increment(frames, *, dx, dt, h, eps):
-    return (frames[round(h * h / dt)] - frames[0]) ** 2 / h
+    return (frames[round(h * h / dt)] - frames[0]) ** 2 / h / 2
 
 
 @pytest.mark.parametrize(
@@ -48,13 +48,15 @@ def test_the_exact_normalizer_leaves_the_norm_of_a_centred_chi_squared():
 
 @pytest.mark.parametrize("p", [1, 2, 4])
 def test_the_norm_of_a_conditional_mean_has_no_noise_floor(p):
-    random = np.random.default_rng(0)
-    u = random.uniform(1, 2, (32, 4000))
-    y, scores = u + 15 * random.normal(size=u.shape), Scores.of(u)
-    sums = with_each_left_out(np.array([node_sums(scores(x), [values], 3) for x, values in zip(u, y, strict=True)]))
-    found = norms(sums[:, None, 0], sums[:, None, 1], p)
-    spread = np.std(found.leave_one_out) * np.sqrt(31)
-    assert abs(found.value[0] - ((2 ** (p + 1) - 1) / (p + 1)) ** (1 / p)) < 4 * spread
+    random, repeats = np.random.default_rng(0), 100
+    u = random.uniform(1, 2, (16, repeats, 500))
+    y, scores = u + 8 * random.normal(size=u.shape), Scores.of(u)
+    sums = [
+        [node_sums(scores(x), [values], 3) for x, values in zip(*group, strict=True)]
+        for group in zip(u, y, strict=True)
+    ]
+    powers = norms(*np.moveaxis(with_each_left_out(np.array(sums)), 2, 0), p).value ** p
+    assert abs(powers.mean() - (2 ** (p + 1) - 1) / (p + 1)) < 4 * powers.std() / np.sqrt(repeats)
 
 
 @pytest.mark.parametrize("model", [{}, {"beta": 0.5, "stencil": "centred"}, {"beta": 0.5, "dim": 2}])
@@ -64,6 +66,8 @@ def test_the_raw_direct_mean_agrees_with_the_exact_moments(model):
     assert not disagreements(compare_means(direct, rate(1, **settings)))
     raw = direct.raw_mean
     assert np.all(abs(raw.mean - raw.expected) < 4 * raw.standard_error)
+    fit = direct.fits[0].fit  # with the control variate, which leaves only the past's small share to chance
+    assert np.all(abs(fit.error - abs(raw.expected - 1)) < 4 * fit.error * fit.log_error_se + 0.1 * fit.h)
 
 
 def test_dropping_the_stencils_half_fails_that(monkeypatch):
@@ -82,8 +86,9 @@ def test_direct_agrees_with_isometry(model, paths):
 
 def test_isometry_gives_the_known_second_moment_of_linear_sigma():
     # From u = 1 at t0 = 0, E u(t)^2 - 1 is sqrt(t / pi) + t / 4 + ..., and the lattice's step adds 0.18 dx.
-    fit = rate("u", u0=1, t0=0, rho=1, normalizer="exact", levels=(6, 7), p=2, paths=64).fits[0].fit
-    expected = 2 / 3 * np.sqrt(fit.h / np.pi) + fit.h / 8 + 0.18 * np.sqrt(fit.h) / 8
+    settings = {"u0": 1, "t0": 0, "rho": 1, "levels": (6, 7), "p": 2}
+    fit, bias = rate("u", paths=64, **settings).fits[0].fit, rate(1, **settings).fits[0].fit.error
+    expected = bias + (1 + bias) * (2 / 3 * np.sqrt(fit.h / np.pi) + fit.h / 8 + 0.18 * np.sqrt(fit.h) / 8)
     next_term = fit.h**1.5 / 10
     assert np.all(abs(fit.error - expected) < 4 * fit.error * fit.log_error_se + next_term)
 
@@ -95,9 +100,21 @@ def test_the_direct_route_with_variable_coefficients_is_unbiased():
     assert np.all(abs(raw.mean - 4) < 4 * raw.standard_error)
 
 
+def test_the_direct_route_subtracts_the_initial_values_part():
+    raw = rate(1e-4, u0="sin(3*x)", route="direct", normalizer="exact", levels=(3, 4), paths=32).raw_mean
+    assert np.all(abs(raw.mean - 1e-8) < 4 * raw.standard_error)
+    assert np.all(raw.standard_error < 1e-8)
+
+
+def test_an_estimators_bias_survives_the_control_variate():
+    study = rate(1, method=squared_increment, rho=1, levels=(3, 4), p=2, paths=16)
+    raw, fit = study.raw_mean, study.fits[0].fit
+    assert np.all(abs(fit.error - abs(raw.mean - 1)) < 4 * np.hypot(raw.standard_error, fit.error * fit.log_error_se))
+
+
 def test_a_biased_estimator_is_contradicted_and_a_noisy_run_inconclusive():
     def doubled(frames, **scales):
-        return 2 * squared_increment(frames, **scales)
+        return 4 * squared_increment(frames, **scales)
 
     assert rate(1, method=doubled, rho=0.8, levels=(3, 6), p=2, paths=8).fits[0].verdict == "contradicted"
     assert rate(SMOOTH, route="direct", u0="sin(x)", levels=(3, 4), p=2, paths=8).fits[0].verdict == "inconclusive"

@@ -100,6 +100,7 @@ def _sum_34(peak: float, variance: float, dim: int) -> float:
     method=r"Sum both along paths to the edges of the range. The first term of (34) is 1, while its right side tends "
     r"to 0 at $t = \sqrt\varepsilon$ when $d \ge 2$. Proposition 5.4 needs only $t \le \varepsilon^2$.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant(
         r"Both hold for $t \le \varepsilon^2$, and so does (34) in the form that its proof uses, with "
         r"$\exp(-(\|z\| - \varepsilon / \sqrt t)^2 / 2)$.",

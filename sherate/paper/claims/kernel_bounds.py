@@ -106,6 +106,7 @@ def gaussian_convolution(run: Run, *, slack: float = 0) -> Finding:
     r"larger $C$ in front is a smaller bound in the tails, so one $C$ cannot serve for both. This is a slip of "
     r"notation: the proofs need only the form with two constants.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant("The same, with a second constant in the exponent.", {"two_constants": True}),
     perturbed=Variant(r"With two constants, $0.9\, n$ will do for $n$.", {"two_constants": True, "share": 0.9}),
 )
@@ -141,6 +142,7 @@ def gaussian_bounds(run: Run, *, two_constants: bool = False, share: float = 1) 
     statement=r"$Z \propto t^{-d/2} \exp(-\sum a_{ij} x_i x_j / 4t)$ solves $\partial_t Z = \mathrm{Tr}(A D^2 Z)$.",
     method="Differentiate $Z$ in 40-digit arithmetic.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant("The same, with the inverse of $(a_{ij})$ in $Z$.", {"power": -1}),
     perturbed=Variant("The same, with the inverse, and $2t$ in place of $4t$.", {"power": -1, "spread": 2}),
 )
@@ -168,6 +170,7 @@ def parametrix(run: Run, *, power: int = 1, spread: int = 4) -> Finding:
     method=r"For $a = 1/2$ and $b = 1$ on the line, $Z$ is the heat kernel, and (27) gives "
     r"$\Phi = (\partial_t - \frac12 \partial_{xx}) \Gamma$. The lemma's conclusion does not suffer.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant(r"The same, with $t^{-(d + 1)/2}$, as in (29).", {"loss": 0.5}),
     perturbed=Variant(r"The same, with $t^{-(d + 0.9)/2}$.", {"loss": 0.45}),
 )
@@ -185,6 +188,7 @@ def correction_bound(run: Run, *, loss: float = 0) -> Finding:
     method=r"Quadrature for the heat kernel and $\varphi = e^{-t - x^2/2}$, with $s = 0$. The misprint does no harm: "
     r"both forms have the same limit as $\hat s \to s$.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant(r"The same, with $\varphi(x, \hat s)$ on the right.", {"at_x": True}),
     perturbed=Variant("The corrected identity holds with $L$ in place of $L^*$.", {"at_x": True, "time_sign": 1}),
 )

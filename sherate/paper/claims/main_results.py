@@ -25,6 +25,7 @@ from sherate.theory.exponents import claimed_exponent, theorem_rho
     method=r"Apply $L^h$ to $f = e^{-t} \sin x$ at one point as $h \to 0$. With the printed sign the error tends to "
     r"$2 b\, \partial_x f$. The paper's experiments have $b = 0$ and are not affected.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant(r"The same, with $-\sum b_i D_i$.", {"sign": -1}),
     perturbed=Variant(r"With $-\sum b_i D_i$ the error is $O(h^2)$.", {"sign": -1, "order": 2}),
 )

@@ -35,6 +35,7 @@ def _normal_rule(count: int) -> tuple[Array, Array]:
     r"earlier noise. Gauss-Hermite sums then give every expectation exactly. The lower limit $0$ is a misprint: it "
     r"adds the square of the integral over $[0, s]$.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant("The same, with the integral over $[s, t]$ on the left.", {"start": 1}),
     perturbed=Variant("The corrected lemma holds for integrands that are not adapted.", {"start": 1, "ahead": True}),
 )
@@ -70,6 +71,7 @@ def conditional_isometry(run: Run, *, start: int = 0, ahead: bool = False) -> Fi
     r"integral is then a mixture of normals, and both sides are finite sums. Below $p = 2$ Minkowski's inequality "
     r"turns round. The proofs use only $p \ge 2$.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant(r"The same, for $p \ge 2$.", {"least_p": 2}),
     perturbed=Variant(r"For $p \ge 2$ it holds with $E|X X'|$ in place of the norm.", {"least_p": 2, "norm": False}),
 )

@@ -71,6 +71,7 @@ def bound_u2(run: Run, *, power: float = 0) -> Finding:
     statement=r"$U_1 \le C \varepsilon (t_1 t_2)^{-1/2}$ and $U_3 \le C \varepsilon^2 (t_1 t_2)^{-1/2}$.",
     method=_QUADRATURE + r" Each has one $\varepsilon$ too many. That does no harm: $U_2$ is larger than both.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant(r"$U_1 \le C (t_1 t_2)^{-1/2}$ and $U_3 \le C \varepsilon (t_1 t_2)^{-1/2}$.", {"power": 0}),
     perturbed=Variant(r"The corrected bounds hold with a further factor $\varepsilon^{0.1}$.", {"power": 0.1}),
 )
