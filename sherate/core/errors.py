@@ -1,8 +1,8 @@
 """Errors that a user can mend, and the checks that raise them."""
 
+import math
 import reprlib
 from collections.abc import Collection
-from contextlib import suppress
 from difflib import get_close_matches
 from numbers import Integral, Real
 
@@ -16,9 +16,11 @@ class BlowUpError(InputError):
 
 
 def require_finite(name: str, value: object) -> float:
-    with suppress(OverflowError):
-        if isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) < 1e300:
-            return float(value)
+    # The built-in types come first because asking an abstract class is slow.
+    if isinstance(value, (float, int, Real)) and not isinstance(value, bool):
+        number = float(value) if not isinstance(value, int) or abs(value) < 1e300 else math.inf
+        if abs(number) < 1e300:
+            return number
     raise InputError(f"{name} is {reprlib.repr(value)}; give a finite number.")
 
 
@@ -30,7 +32,7 @@ def require_positive(name: str, value: object) -> float:
 
 
 def require_count(name: str, value: object, *, least: int = 1, most: int = 10**15) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or not least <= int(value) <= most:
         raise InputError(f"{name} is {value!r}; give a whole number from {least} to {most:,}.")
     return int(value)
 

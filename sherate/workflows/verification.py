@@ -8,7 +8,7 @@ from typing import Any
 
 from sherate.core.arrays import Seed
 from sherate.core.errors import require_choice
-from sherate.core.evidence import Cell, Link, Page, Section, Table, literal
+from sherate.core.evidence import Cell, Link, Page, Section, Table, Verdict, literal
 from sherate.core.parallel import thread_count
 from sherate.core.progress import track
 from sherate.files.results import require_result_path, result_record, write_result
