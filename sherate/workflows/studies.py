@@ -3,14 +3,14 @@
 import dataclasses
 import shlex
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib import invalidate_caches
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sherate.core.arrays import Seed
 from sherate.core.errors import InputError
@@ -21,10 +21,13 @@ from sherate.files.baselines import measures, problem_of
 from sherate.files.results import require_result_path, result_record, write_result
 from sherate.files.studies import read_study
 from sherate.numerics.streams import root_seed
+from sherate.rates.settings import resolve
 from sherate.rates.study import Plan, RateSettings, RateStudy, plan
 from sherate.workflows.baselines import Baseline, BaselineCheck
 from sherate.workflows.cluster import dask_executor
 from sherate.workflows.execution import run_plans
+
+Checked = TypeVar("Checked")
 
 # A page with more figures than this is too heavy to open; later settings keep their tables.
 MAX_CHARTED = 40
@@ -132,13 +135,20 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 def _plan_grid(path: Path, grid: Sequence[Mapping[str, Any]]) -> tuple[list[Plan], list[str]]:
     """Check every point, and return the distinct plans with their labels."""
-    plans: dict[str, Plan] = {}
-    labels: dict[str, str] = {}
-    for point, label in zip(grid, _labels(grid), strict=True):
+    named = list(zip(grid, _labels(grid), strict=True))
+
+    def checked(check: Callable[[RateSettings], Checked], point: Mapping[str, Any], label: str) -> Checked:
         try:
-            planned = plan(RateSettings(**point))
+            return check(RateSettings(**point))
         except InputError as error:
             raise InputError(f"In {str(path)!r}{f', at {label[:200]}' if len(grid) > 1 else ''}: {error}") from error
+
+    for point, label in named:  # the quick checks first, so that a slip in the last setting is reported at once
+        checked(resolve, point, label)
+    plans: dict[str, Plan] = {}
+    labels: dict[str, str] = {}
+    for point, label in named:
+        planned = checked(plan, point, label)
         plans.setdefault(key := to_json(planned.settings), planned)
         labels.setdefault(key, label)
     return list(plans.values()), list(labels.values())
