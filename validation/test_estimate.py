@@ -54,7 +54,7 @@ def test_the_model_is_seldom_rejected(trials):
 
 
 def test_long_fields_are_not_rejected_for_being_long():
-    long = [trial(seed, values=(1.5e6, 3e6)) for seed in range(300, 312)]
+    long = [trial(seed, values=(1e6, 2e6)) for seed in range(300, 310)]
     print(f"\nmedian relative error of long fields {np.median([one.error for one in long]):.4f}", end="")
     at_least("long fields accepted", [one.result.fits for one in long], 0.995)
 

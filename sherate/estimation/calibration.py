@@ -17,12 +17,13 @@ from sherate.estimation.correlations import Correlations
 from sherate.estimation.matching import COURANT, DECAY, DEPARTURES, DRIFT, LEVEL, SENSOR, STEPS, Match, Matcher
 from sherate.estimation.solvers import EXACT, Solver, solvers
 
-_PLAIN = {COURANT: 3.0, LEVEL: 3.0, STEPS: 1.5}
+PLAIN = {COURANT: 3.0, LEVEL: 3.0, STEPS: 1.5}
 _SENSOR = {SENSOR: 0.3}
 _TRANSPORT = {DRIFT: 1.0, DECAY: 0.1}
 _SLIGHT, _WIDE = dict.fromkeys(DEPARTURES, 0.05), dict.fromkeys(DEPARTURES, 0.4)
 _SIGNIFICANT = 4.0
 _RIVALS = 3
+_LEAST_STANDING = 0.015  # of the signal; less could be a slight misfit of the solver
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ class Calibration:
     @property
     def signal(self) -> float:
         """The part of the residual's mean square that the equation's noise makes, in the units of u squared."""
-        return math.exp(self.mean[1] + self.mean[3]) * self.matcher.correlations.scale
+        return float(math.exp(self.mean[1] + self.mean[3]) * self.matcher.correlations.scale)
 
     @property
     def standing(self) -> float:
@@ -64,7 +65,7 @@ class Calibration:
         found, (_, gain, sensor, level) = self.matcher.correlations, self.best.derived
         left = found.variance - math.exp(gain + level) - sensor * self.matcher.sensor_gain
         chance = _SIGNIFICANT * found.variance * math.sqrt(2 * found.inflation / found.count)
-        return float(left * found.scale) if left > chance else 0.0
+        return float(left * found.scale) if left > chance + _LEAST_STANDING * math.exp(gain + level) else 0.0
 
     def rivals(self) -> list[Match]:
         """The best match of each of the best few solvers, and the best of those that depart from a solver."""
@@ -80,7 +81,7 @@ def calibrate(correlations: Correlations, sensor: tuple[float, float] | None, co
     rough = _first_look(matcher)
     transport = _significant_transport(rough)
     start = {name: rough.values[name] for name in (COURANT, LEVEL, SENSOR, *transport) if name in rough.values}
-    widths = _PLAIN | _SENSOR | transport
+    widths = PLAIN | _SENSOR | transport
     glanced = [
         matcher.fit(solver, widths, start | {COURANT: min(rough.derived[0], math.log(solver.largest_courant))}, 5)
         for solver in solvers(math.exp(rough.derived[0]))
@@ -89,7 +90,7 @@ def calibrate(correlations: Correlations, sensor: tuple[float, float] | None, co
     noisy = [matcher.fit(match.solver, widths, match.values) for match in glanced if match.misfit < 2 * least + 100]
     top = max(match.evidence for match in noisy)
     matches = noisy + [
-        matcher.fit(match.solver, _PLAIN | transport, match.values)
+        matcher.fit(match.solver, PLAIN | transport, match.values)
         for match in noisy
         if match.values[SENSOR] < 6 * match.errors[SENSOR] and match.misfit / 2 + top < 30
     ]
@@ -101,7 +102,7 @@ def calibrate(correlations: Correlations, sensor: tuple[float, float] | None, co
             free = matcher.fit(base.solver, widths | departures, base.values)
             found = [free]
             if free.values[SENSOR] < 6 * free.errors[SENSOR]:
-                found.append(matcher.fit(base.solver, _PLAIN | transport | departures, free.values))
+                found.append(matcher.fit(base.solver, PLAIN | transport | departures, free.values))
             matches += found
             priors += [math.log(prior)] * len(found)
 
@@ -109,7 +110,9 @@ def calibrate(correlations: Correlations, sensor: tuple[float, float] | None, co
     order = np.argsort(-scores)
     matches, shares = [matches[i] for i in order], special.softmax(np.maximum(scores[order] - scores.max(), -200))
     derived = np.array([match.derived for match in matches])
-    mean = shares @ derived
+    # A trace of a sensor that is probably absent would swamp sigma^2 where it is small, so the likelier side decides.
+    sensed = np.array([SENSOR in match.widths for match in matches])
+    mean = np.average(derived, 0, shares * (sensed == (shares @ sensed > 0.5)))
     spreads = [match.covariance + np.outer(apart, apart) for match, apart in zip(matches, derived - mean, strict=True)]
     covariance = np.einsum("m,mij->ij", shares, np.array(spreads))
     return Calibration(matcher, matches, shares, float(special.logsumexp(scores)), mean, covariance)
@@ -126,14 +129,10 @@ def _first_look(matcher: Matcher) -> Match:
         for factor in (1, 0.2)
     ]
     plain = min(
-        (
-            matcher.fit(Solver(EXACT, 1, stride), _PLAIN | _SENSOR | {DRIFT: 1.0}, s)
-            for stride in (1, 3)
-            for s in starts
-        ),
+        (matcher.fit(Solver(EXACT, 1, stride), PLAIN | _SENSOR | {DRIFT: 1.0}, s) for stride in (1, 3) for s in starts),
         key=lambda match: match.misfit,
     )
-    return matcher.fit(plain.solver, _PLAIN | _SENSOR | _TRANSPORT | _WIDE, plain.values)
+    return matcher.fit(plain.solver, PLAIN | _SENSOR | _TRANSPORT | _WIDE, plain.values)
 
 
 def _significant_transport(match: Match) -> dict[str, float]:

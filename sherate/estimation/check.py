@@ -5,20 +5,23 @@ Each limit also has a fixed allowance, so a long record is not rejected for a de
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from scipy import special
 
 from sherate.core.arrays import Array
-from sherate.estimation.calibration import Calibration
+from sherate.estimation.calibration import PLAIN, Calibration
 from sherate.estimation.curve import Curve
 from sherate.estimation.increments import Increments
-from sherate.estimation.matching import COLOUR, DEPARTURES, ORDER
+from sherate.estimation.matching import COLOUR, DECAY, DEPARTURES, ORDER, STEPS
+from sherate.estimation.solvers import EXACT, EXPLICIT, Solver
 
 _CHANCE = 1e-4
 _LOG_ODDS = math.log(5000)  # under the model's priors, a Bayes factor passes B with probability at most 1/B
 _EXPONENT_ALLOWANCE, _EXPONENT_PRIOR = 0.05, 0.5
+_AFAR = {COLOUR: 0.4, ORDER: -0.6}
 _MISFIT_FACTOR, _MISFIT_A_VALUE = 1.15, 3e-4
 _SCALES_ALLOWANCE = math.log(2)
 _REGION_ALLOWANCE = math.log(1.15)
@@ -114,7 +117,7 @@ def covariance_findings(calibration: Calibration) -> list[Finding]:
         ),
         Finding(
             "stability across scales",
-            abs(fine),
+            float(abs(fine)),
             _SCALES_ALLOWANCE,
             f"Its fine scales give {math.exp(np.clip(fine, -30, 30)):.2g} times the sigma^2 of its coarse ones.",
         ),
@@ -123,12 +126,18 @@ def covariance_findings(calibration: Calibration) -> list[Finding]:
 
 def _other_equation(calibration: Calibration, name: str) -> tuple[float, float]:
     """Free one exponent in the best few matches. Return it, and the log odds for it if it is past its allowance."""
-    pairs = [
-        (base, calibration.matcher.fit(base.solver, {**base.widths, name: _EXPONENT_PRIOR}, base.values, rounds=15))
-        for base in calibration.rivals()
+    bases, fit = calibration.rivals(), partial(calibration.matcher.fit, rounds=15)
+    others = [fit(base.solver, {**base.widths, name: _EXPONENT_PRIOR}, base.values) for base in bases]
+    # A decay and departures can mimic another exponent, and would hold the search near 0.
+    plain = {key: width for key, width in calibration.best.widths.items() if key not in (DECAY, *DEPARTURES)}
+    start = calibration.best.values | {name: _AFAR[name]}
+    others += [
+        fit(Solver(stepper, steps), plain | {STEPS: PLAIN[STEPS], name: _EXPONENT_PRIOR}, start)
+        for stepper, steps in ((EXPLICIT, 1), (EXPLICIT, None), (EXACT, 1))
+        if steps is None or calibration.courant < 1.6 * stepper.longest
     ]
-    exponent = max((freed for _, freed in pairs), key=lambda match: match.evidence).values[name]
-    before, after = special.logsumexp([[base.evidence, freed.evidence] for base, freed in pairs], axis=0)
+    exponent = max(others, key=lambda match: match.evidence).values[name]
+    before, after = (special.logsumexp([m.evidence for m in group]) for group in (bases, others))
     return exponent, float(after - before) if abs(exponent) > _EXPONENT_ALLOWANCE else min(float(after - before), 0.0)
 
 

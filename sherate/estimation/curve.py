@@ -164,7 +164,7 @@ def _trimmed(below: Array, beyond: float) -> tuple[int, int]:
 def fit_curve(tally: Tally, calibration: Calibration) -> Curve:
     classes = classify(tally, calibration.matcher.correlations.inflation, calibration.sensor)
     below = tally.below
-    places = np.linspace(*_trimmed(below, _LEAST_BEYOND), round(np.clip(below[-1] ** (1 / 3), 24, 128)))
+    places = np.linspace(*_trimmed(below, _LEAST_BEYOND), round(np.clip(4 * below[-1] ** 0.21, 24, 320)))
     nodes = np.interp(places, np.arange(BINS + 1), tally.edges)
     spline = CubicSpline(nodes, np.eye(nodes.size), bc_type="natural")
     inside = np.clip(tally.centres, nodes[0], nodes[-1])

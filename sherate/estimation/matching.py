@@ -89,7 +89,7 @@ class Matcher:
             noise = np.exp(fine * (values["noise_1"] + fine * (values["noise_2"] + fine * values["noise_3"])))
             white = values["white"] / (8 * courant + 4)
         if ORDER in values:
-            rate = rate * (k * np.sqrt(1 + courant)) ** np.clip(values[ORDER], -1.9, 3)
+            rate = rate * (solver.rate(k) * (1 + courant)) ** np.clip(values[ORDER] / 2, -0.95, 1.5)
         if COLOUR in values:
             noise = noise * (k * np.sqrt(1 + courant)) ** -np.clip(values[COLOUR], -3, 3)
         if DECAY in values:

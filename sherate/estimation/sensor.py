@@ -7,7 +7,7 @@ import numpy as np
 from sherate.core.arrays import Array
 from sherate.estimation.residual import Residual
 
-_CLASSES, _GROUPS = 24, 32
+_CLASSES, _GROUPS, _RUN = 24, 32, 2048
 _KERNELS_DIFFER = 0.05  # the two filters average sigma^2 over slightly different neighbourhoods
 
 
@@ -27,7 +27,8 @@ def sensor_by_contrast(splits: list[tuple[Array, Array]], residual: Residual) ->
         return None
     plain, bent = plain / unit, bent / unit
     edges = np.quantile(earlier[:: 1 + earlier.size // 20_000], np.arange(1, _CLASSES) / _CLASSES)
-    cell = np.searchsorted(edges, earlier) + _CLASSES * (np.arange(earlier.size) * _GROUPS // earlier.size)
+    group = np.arange(earlier.size) // min(_RUN, earlier.size // _GROUPS) % _GROUPS  # interleaved, to be alike in u
+    cell = np.searchsorted(edges, earlier) + _CLASSES * group
     sums = np.array([np.bincount(cell, w, _GROUPS * _CLASSES).reshape(_GROUPS, -1) for w in (None, plain, bent)])
     others = sums.sum(1, keepdims=True) - sums
     level = np.maximum(others[1] / np.maximum(others[0], 1), 1e-3)  # as the other groups rank them

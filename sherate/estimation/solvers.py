@@ -55,7 +55,7 @@ class Solver:
 
     @property
     def prior(self) -> float:
-        return self.stepper.prior / self.stride**1.5 / (1 + self.spectral) / (self.steps or 1)
+        return self.stepper.prior / self.stride**1.5 / (1 + self.spectral) / (self.steps or 1) / (1 + 3 * self.odd)
 
     @property
     def largest_courant(self) -> float:

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from sherate.estimation.correlations import BANDS, correlate
+from sherate.estimation.curve import classify
 from sherate.estimation.footprint import Footprint, footprint
 from sherate.estimation.matching import COURANT, DRIFT, LEVEL, SENSOR, Match, Matcher
 from sherate.estimation.residual import Residual, fit_residual
@@ -14,7 +15,7 @@ from sherate.estimation.sample import draw_sample, settling_time
 from sherate.estimation.sensor import sensor_by_contrast
 from sherate.estimation.smoothing import _AMPLITUDES, posterior, prior_shapes
 from sherate.estimation.solvers import EXACT, EXPLICIT, IMPLICIT, Solver
-from sherate.estimation.tally import BINS, tally
+from sherate.estimation.tally import BINS, Tally, tally
 from sherate.model.field import Field
 from sherate.model.grid import Grid
 from sherate.model.operator import Operator
@@ -160,3 +161,12 @@ def test_the_posterior_of_one_prior_is_the_textbook_one(monkeypatch):
     assert found.covariance == pytest.approx(covariance, abs=1e-6)
     assert found.cautious_covariance == pytest.approx(covariance, abs=1e-6)
     assert found.mean == pytest.approx(covariance @ design.T @ data, abs=1e-6)
+
+
+def test_the_sensors_variance_is_taken_out_of_the_values_felt():
+    edges = np.linspace(-3, 3, BINS + 1)
+    centres, powers = (edges[1:] + edges[:-1]) / 2, np.ones((1, 1, BINS, 1)) * [1000, 0, 1000, 3000]
+    felt = 1000 * special.softmax(-((centres - 0.1 * centres[:, None]) ** 2) / (2 * 0.25), axis=1)
+    felt = classify(Tally(edges, centres, powers, felt, 1.0), 1.0, sensor=0.09).felt
+    assert felt @ centres == pytest.approx(0.1 * centres, abs=1e-4)
+    assert felt @ centres**2 - (felt @ centres) ** 2 == pytest.approx(0.25 - 0.09, abs=1e-3)
