@@ -84,7 +84,8 @@ def _tabularity(lines: Sequence[str], delimiter: str) -> float:
     for line in lines:
         cells = _cells(line[:_SAMPLED_LETTERS], delimiter)
         kinds = Counter(map(kind_of, cells[:-1] if len(line) > _SAMPLED_LETTERS else cells))
-        if (values := kinds["number"] + kinds["date"]) > 1 and not _is_comment(line):
+        values = kinds["number"] + kinds["date"]
+        if values and values + kinds["blank"] > 1 and not _is_comment(line):
             total += values / (values + kinds["words"])
     return total
 

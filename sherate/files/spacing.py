@@ -65,7 +65,7 @@ def _with_gaps(t: Array, dt: float | None, reverse: bool) -> Spacing | None:
     places = np.r_[0, np.cumsum(np.minimum(strides, LONGEST_GAP + 1))].astype(np.int64)
     if places[-1] > 100 * t.size + 10 * LONGEST_GAP:
         raise InputError("Gaps take up over 99% of the time; keep one stretch of the record.")
-    notes = [f"Gaps in time: {np.sum(strides > 1):,}, of {int(places[-1]) + 1 - kept.size:,} frames in all."]
+    notes = [f"Gaps in time: {np.sum(strides > 1):,}; frames missing in them: {int(places[-1]) + 1 - kept.size:,}."]
     if strides.max() > LONGEST_GAP + 1:
         notes.append(f"Longer gaps were shortened to {LONGEST_GAP:,} frames, so later times are shifted.")
     if kept.size < t.size:

@@ -12,6 +12,7 @@ import numpy as np
 
 from sherate.core.arrays import Array
 from sherate.core.errors import InputError, require_count, require_memory, require_positive
+from sherate.core.parallel import thread_count
 from sherate.core.progress import track
 from sherate.estimation.predictor import predict
 from sherate.estimation.window import Window
@@ -43,7 +44,7 @@ TABLE_4: dict[Cells, float] = {
 }
 AGREEMENT = 0.15  # the share by which an entry of Table 4 may differ and still count as reproduced
 LEAST_NX = 160  # holds the widest window
-_PATHS_A_BATCH = 20
+_PATHS_A_BATCH = 11  # with the noiseless solution 12, which 2, 3, 4 or 6 threads share evenly
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def sample(sigma: str, design: Design, threads: int | None) -> dict[Cells, Sampl
     field = stream(sigma, nx=design.nx, dt=1 / steps, frames=steps + 1, paths=design.paths, rng=rng)
     kept: dict[Cells, Array] = {}
     with track(f"Paths of {sigma}", design.paths) as advance:
-        for first, batch in _batches(field):
+        for first, batch in _batches(field, max(_PATHS_A_BATCH, thread_count(threads) - 1)):
             predictions = predict(
                 batch,
                 [(h / design.nx, eps / design.nx) for h, eps in windows],
@@ -153,13 +154,13 @@ def sample(sigma: str, design: Design, threads: int | None) -> dict[Cells, Sampl
     return {cells: Samples(*pairs) for cells, pairs in kept.items()}
 
 
-def _batches(field: Field) -> Iterator[tuple[int, Field]]:
+def _batches(field: Field, size: int) -> Iterator[tuple[int, Field]]:
     """A few paths at a time, so that only their samples are ever held in double precision."""
 
     def batch(paths: Array) -> Field:
         return dataclasses.replace(field, paths=len(paths), blocks=lambda path: field.blocks(int(paths[path])))
 
-    for paths in np.array_split(np.arange(field.paths), max(1, round(field.paths / _PATHS_A_BATCH))):
+    for paths in np.array_split(np.arange(field.paths), max(1, round(field.paths / size))):
         yield int(paths[0]), batch(paths)
 
 

@@ -25,7 +25,7 @@ ITEMS = (*EXHIBITS, _COMPARISON)
 
 @dataclass(frozen=True)
 class Reproduction:
-    """`results[sigma][h, eps]`, with h and eps in cells, holds the curve at `sherate.paper.experiment.U` and its error."""
+    """`results[sigma][h, eps]`, with h and eps in cells, holds the curve at `paper.experiment.U` and its error."""
 
     items: tuple[str, ...]
     design: Design

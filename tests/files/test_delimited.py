@@ -108,6 +108,12 @@ def test_a_first_row_of_data_stays_data(read):
     assert_clean(read(pd.DataFrame(gappy).to_csv(header=False, index=False, na_rep="#DIV/0!")), 1, 1, gappy)
 
 
+def test_a_long_outage_does_not_hide_the_tabs(read):
+    table = DATED.copy()
+    table.iloc[5:25] = table.iloc[2, 1] = np.nan
+    assert_clean(read(table.to_csv(sep="\t")), 1800, u=table.to_numpy())
+
+
 def test_headings_can_show_that_a_comma_is_decimal(read):
     text = (DATED + 5).to_csv(sep="\t", float_format="%.3f").replace(".", ",")
     assert_allclose(read(text).u[0], U + 5, atol=6e-4)

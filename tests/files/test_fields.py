@@ -147,7 +147,7 @@ def test_absent_frames_become_nan_in_their_places(small_blocks, absent, directio
     expected[absent] = np.nan
     assert_array_equal(field.u[0], expected)
     assert_allclose(field.t, T)
-    assert f"of {len(absent)} frames" in said(field)
+    assert f"missing in them: {len(absent)}." in said(field)
 
 
 @pytest.mark.parametrize("delay", [0.1, -0.1, 1e9])
