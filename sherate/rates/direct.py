@@ -34,13 +34,15 @@ _SITES = 2**12
 class _Direct(Sampler):
     solutions = 3
 
-    def __init__(self, settings: RateSettings, equation: Equation, h: float, eps: float, coarsening: int) -> None:
+    def __init__(
+        self, settings: RateSettings, equation: Equation, h: float, eps: float, coarsening: int, bundle: int
+    ) -> None:
         super().__init__(settings, equation, h, eps, coarsening)
         span, reach = (h * h, 8 * h) if settings.method == "local" else (eps + h * h, eps + 2 * h)
         # Under white noise the bias comes from within h of the window's ends, which two cells resolve poorly.
         cells = 4 if settings.beta is None and settings.normalizer != "exact" else 2
         self.refinement = Refinement(
-            equation, settings.t0, h / cells, reach=reach, span=span, sites=_SITES, coarsening=coarsening
+            equation, settings.t0, h / cells, reach=reach, span=span, sites=_SITES * bundle, coarsening=coarsening
         )
         self.lag = math.ceil(h * h / self.refinement.longest_step - 1e-6)
         self.dt, self.steps = h * h / self.lag, math.ceil(span / (h * h) * self.lag - 1e-6)

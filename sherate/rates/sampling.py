@@ -59,7 +59,7 @@ class Sampler(ABC):
     @property
     def memory(self) -> float:
         """Bytes for one path."""
-        return 400.0 * self.refinement.sites
+        return 600.0 * self.refinement.sites
 
     @cached_property
     def schemes(self) -> list[Scheme]:

@@ -28,20 +28,24 @@ if TYPE_CHECKING:
 
 DEFAULT_SECONDS = 30.0
 MAX_SECONDS = 1e8  # three years of one core
-_GROUPS = 32
+_GROUPS, _LEAST_TORI, _BUNDLE_SITES = 32, 12, 2**15
 _PILOT_SITES, _PILOT_SEED = 2**14, 2**64  # one pilot for every seed, so that all seeds estimate the same number
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Resolved settings, the number of pieces, and their estimated cost in seconds of one core."""
+    """Resolved settings, the number of pieces, and their estimated cost in seconds of one core.
+
+    A torus `bundle` times as long stands for that many paths. Its longer calls let threads run side by side.
+    """
 
     settings: RateSettings
     pieces: int = 1
     cost: float = 0.1
+    bundle: int = 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Plan, (self.settings, self.pieces, self.cost)  # compiled code stays behind
+        return Plan, (self.settings, self.pieces, self.cost, self.bundle)  # compiled code stays behind
 
     @cached_property
     def equation(self) -> Equation:
@@ -55,7 +59,10 @@ class Plan:
 
         settings = self.settings
         kind = Isometry if settings.route == "isometry" else DirectFunction if settings.estimator() else DirectFilter
-        return [[kind(settings, self.equation, h, eps, factor) for _, h, eps in settings.steps()] for factor in (1, 2)]
+        return [
+            [kind(settings, self.equation, h, eps, factor, self.bundle) for _, h, eps in settings.steps()]
+            for factor in (1, 2)
+        ]
 
     def repeats(self, sampler: "Sampler") -> int:
         """Tori for each path. A cheap level has few independent anchors, and would be the noisiest of the fit."""
@@ -63,7 +70,7 @@ class Plan:
 
     @cached_property
     def scores(self) -> Scores:
-        sampler = self.samplers[0][0]
+        sampler = Plan(self.settings).samplers[0][0] if self.bundle > 1 else self.samplers[0][0]
         paths = min(64, max(2, 4 * _PILOT_SITES // sampler.refinement.sites))
         return Scores.of(np.array([sampler.start(_PILOT_SEED, k)[0][sampler.refinement.anchors] for k in range(paths)]))
 
@@ -87,8 +94,11 @@ def plan(settings: RateSettings, *, seconds: float = DEFAULT_SECONDS) -> Plan:
         raise InputError(f"The study needs {paths * each:.2g} core-seconds, past the limit of 1e8; {remedy}, or paths.")
     require_memory("A path at the finest level", max(sampler.memory for sampler in samplers), remedy)
     equation.initial_frame(samplers[0].refinement.grid)
-    pieces = min(paths, _GROUPS * min(math.ceil(paths * each / _GROUPS / 2), 256))
-    return Plan(dataclasses.replace(settings, paths=paths), pieces, paths * each)
+    alike = len({sampler.refinement.sites for sampler in samplers}) == 1 and not settings.estimator()
+    bundle = max(1, min(paths // _LEAST_TORI, _BUNDLE_SITES // sites)) if alike and settings.dim == 1 else 1
+    tori = -(-paths // bundle)
+    pieces = min(tori, _GROUPS * min(math.ceil(paths * each / _GROUPS / 2), 256))
+    return Plan(dataclasses.replace(settings, paths=paths), pieces, paths * each, bundle)
 
 
 def run_piece(plan: Plan, index: int) -> dict[str, Array]:
@@ -108,7 +118,10 @@ def run_piece(plan: Plan, index: int) -> dict[str, Array]:
             total = total + node_sums(plan.scores(one.u), columns, sampler.node_spacing)
         return total
 
-    paths, levels = range(index, settings.paths or 0, plan.pieces), [level for level, _, _ in settings.steps()]
+    paths, levels = (
+        range(index, -(-(settings.paths or 0) // plan.bundle), plan.pieces),
+        [level for level, _, _ in settings.steps()],
+    )
     with np.errstate(over="ignore", invalid="ignore"):
         totals = np.array([list(map(sums, samplers, levels)) for samplers in plan.samplers])
     if not np.isfinite(totals).all():
