@@ -20,8 +20,7 @@ from sherate.estimation.smoothing import Posterior, posterior, prior_shapes
 from sherate.estimation.tally import BINS, Tally
 
 _LEAST_BEYOND = 30  # points outside the outermost nodes
-_BLUR_DOUBT = 0.15  # the share of the blur's correction that counts as uncertain
-_STANDING_DOUBT = 0.3  # likewise for a lasting mean, which need not be the same at every u
+_STANDING_DOUBT = 0.3  # the uncertain share of a lasting mean, which need not be the same at every u
 _WILD, _LEAST_SQUARE = 8, 1e-14
 _BAND_DRAWS = 4000
 
@@ -93,7 +92,7 @@ class Curve:
     """The level f = sigma^2 dt / dx.
 
     `spline(u)` gives the weights of the nodes' values of log f, whose posterior is `fit`. `expected` is each class's
-    fitted mean square, and `blur` the log of the factor by which it is blurred.
+    fitted mean square, and `blur_error` the error in log f that undoing its blur may leave.
     """
 
     tally: Tally
@@ -102,7 +101,7 @@ class Curve:
     spline: CubicSpline
     fit: Posterior
     expected: Array
-    blur: Array
+    blur_error: Array
 
     @property
     def span(self) -> tuple[float, float]:
@@ -145,7 +144,7 @@ class Curve:
         level = np.exp(weights @ self.fit.mean)
         sensed = calibration.matcher.sensor_gain * calibration.matcher.correlations.scale / (calibration.gain * level)
         shared = np.column_stack([np.ones_like(level), sensed]) @ _root(calibration.covariance[1:3, 1:3])
-        blur = _BLUR_DOUBT * np.interp(u, self.classes.u, self.blur)
+        blur = np.interp(u, self.classes.u, self.blur_error)
         standing = _STANDING_DOUBT * calibration.standing / (calibration.gain * level)
         return np.column_stack([weights @ _root(covariance), shared, blur, standing])
 
@@ -161,7 +160,8 @@ def _trimmed(below: Array, beyond: float) -> tuple[int, int]:
     return min(int(np.searchsorted(below, beyond)), last - 1), last
 
 
-def fit_curve(tally: Tally, calibration: Calibration) -> Curve:
+def fit_curve(tally: Tally, calibration: Calibration, doubt: float) -> Curve:
+    """`doubt` is that of the footprint which made the tally."""
     classes = classify(tally, calibration.matcher.correlations.inflation, calibration.sensor)
     below = tally.below
     places = np.linspace(*_trimmed(below, _LEAST_BEYOND), round(np.clip(4 * below[-1] ** 0.21, 24, 320)))
@@ -198,7 +198,7 @@ def fit_curve(tally: Tally, calibration: Calibration) -> Curve:
     fit = dataclasses.replace(fit, mean=values)  # the same, unless a forced fit has not settled
     blurred = felt @ np.exp(basis @ fit.mean)
     sharp = calibration.gain * np.exp(spline(np.clip(classes.u, nodes[0], nodes[-1])) @ fit.mean)
-    return Curve(tally, classes, calibration, spline, fit, blurred + floor, np.log(blurred / sharp))
+    return Curve(tally, classes, calibration, spline, fit, blurred + floor, doubt * np.log(blurred / sharp))
 
 
 def constancy(classes: Classes) -> float:

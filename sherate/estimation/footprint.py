@@ -18,14 +18,19 @@ from sherate.estimation.residual import Residual
 from sherate.estimation.solvers import EXACT
 
 _SITES, _MOST_STEPS, _EARLIER_FRAMES = 128, 48, 3
+_LEAST_DOUBT = 0.15
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """`shares[frame, offset]` sum to 1, over the earlier and the later frame and the sites within the stencil."""
+    """`shares[frame, offset]` sum to 1, over the earlier and the later frame and the sites within the stencil.
+
+    `doubt` is the share of the blur's correction that counts as uncertain.
+    """
 
     shares: Array
+    doubt: float = _LEAST_DOUBT
 
     def draw(self, numbers: Array) -> tuple[Array, Array]:
         """The frame (0 or 1) and the offset that go with each of the consecutive `numbers`, evenly and repeatably."""
@@ -60,4 +65,7 @@ def footprint(match: Match, residual: Residual) -> Footprint:
         # On its stability limit the scheme is two interleaved fields, and each one's noise is scaled by the other.
         own = (np.arange(-residual.reach, residual.reach + 1) + np.array([[steps], [0]])) % 2 == 0
         shares = np.where(own, 0, ndimage.convolve1d(shares, [0.5, 1, 0.5], mode="constant"))
-    return Footprint(shares / shares.sum())
+    # A site between two that are seen is shared between them. That suits a rough field, and blurs a steep one more.
+    spread = shares.sum(0) @ np.arange(-residual.reach, residual.reach + 1) ** 2
+    added = weights.sum(0) @ (offsets % 1 * (1 - offsets % 1))
+    return Footprint(shares / shares.sum(), math.hypot(_LEAST_DOUBT, 2 / 3 * added / (spread + 1e-6 * shares.sum())))

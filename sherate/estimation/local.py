@@ -59,5 +59,6 @@ def fit_local(field: Field, sample: Sample, *, diffusivity: float | None, force:
     if not force and not all(finding.passed for finding in findings):
         return LocalFit(findings, calibration)
     felt = footprint(calibration.best, residual)
-    curve = fit_curve(tally(field, sample, residual, felt, math.sqrt(correlations.scale), threads), calibration)
+    sums = tally(field, sample, residual, felt, math.sqrt(correlations.scale), threads)
+    curve = fit_curve(sums, calibration, felt.doubt)
     return LocalFit(findings + curve_findings(curve), calibration, curve)

@@ -84,7 +84,9 @@ def _contest(sigma: str, design: Design, threads: int | None) -> tuple[Contest, 
     exact, reached = truth(sigma), np.isfinite([local.sigma_sq, *curves.values()]).all(0)
     covered = float(np.mean(((local.lower <= exact) & (exact <= local.upper))[reached]))
     verdict = local.model_check.verdict
-    contest = Contest(sigma, window, paper_error, local_error, reached.mean(), covered, local.diffusivity, verdict)
+    contest = Contest(
+        sigma, window, paper_error, local_error, float(reached.mean()), covered, local.diffusivity, verdict
+    )
     return contest, _chart(sigma, curves[window], local)
 
 
