@@ -14,14 +14,24 @@ from scipy import special
 
 from sherate.core.arrays import Array
 from sherate.estimation.correlations import Correlations
-from sherate.estimation.matching import COURANT, DECAY, DEPARTURES, DRIFT, LEVEL, SENSOR, STEPS, Match, Matcher
+from sherate.estimation.matching import (
+    COURANT,
+    DECAY,
+    DEPARTURES,
+    DRIFT,
+    LEVEL,
+    SENSOR,
+    SIGNIFICANT,
+    STEPS,
+    Match,
+    Matcher,
+)
 from sherate.estimation.solvers import EXACT, Solver, solvers
 
 PLAIN = {COURANT: 3.0, LEVEL: 3.0, STEPS: 1.5}
 _SENSOR = {SENSOR: 0.3}
 _TRANSPORT = {DRIFT: 1.0, DECAY: 0.1}
 _SLIGHT, _WIDE = dict.fromkeys(DEPARTURES, 0.05), dict.fromkeys(DEPARTURES, 0.4)
-_SIGNIFICANT = 4.0
 _RIVALS = 3
 _LEAST_STANDING = 0.015  # of the signal; less could be a slight misfit of the solver
 
@@ -64,7 +74,7 @@ class Calibration:
         """The part that a lasting mean makes, such as fixed offsets between sensors; 0 unless it is clear."""
         found, (_, gain, sensor, level) = self.matcher.correlations, self.best.derived
         left = found.variance - math.exp(gain + level) - sensor * self.matcher.sensor_gain
-        chance = _SIGNIFICANT * found.variance * math.sqrt(2 * found.inflation / found.count)
+        chance = SIGNIFICANT * found.variance * math.sqrt(2 * found.inflation / found.count)
         return float(left * found.scale) if left > chance + _LEAST_STANDING * math.exp(gain + level) else 0.0
 
     def rivals(self) -> list[Match]:
@@ -86,7 +96,10 @@ def calibrate(correlations: Correlations, sensor: tuple[float, float] | None, co
         matcher.fit(solver, widths, start | {COURANT: min(rough.derived[0], math.log(solver.largest_courant))}, 5)
         for solver in solvers(math.exp(rough.derived[0]))
     ]
-    least = min(match.misfit for match in glanced)
+    leader = min(glanced, key=lambda match: match.misfit)
+    if transport:  # it may only have made up for the first look's solver
+        transport = _significant_transport(matcher.fit(leader.solver, widths, leader.values))
+    widths, least = PLAIN | _SENSOR | transport, leader.misfit
     noisy = [matcher.fit(match.solver, widths, match.values) for match in glanced if match.misfit < 2 * least + 100]
     top = max(match.evidence for match in noisy)
     matches = noisy + [
@@ -136,9 +149,7 @@ def _first_look(matcher: Matcher) -> Match:
 
 
 def _significant_transport(match: Match) -> dict[str, float]:
-    return {
-        name: width for name, width in _TRANSPORT.items() if abs(match.values[name]) > _SIGNIFICANT * match.errors[name]
-    }
+    return {name: width for name, width in _TRANSPORT.items() if name in match.clear}
 
 
 def _distinct(matches: list[Match], count: int) -> list[Match]:

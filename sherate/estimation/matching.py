@@ -21,6 +21,7 @@ DEPARTURES = ("noise_1", "noise_2", "noise_3", "rate_1", "rate_2", "white")
 # Other equations: a noise spectrum |k|^-colour, and a rate |k|^(2 + order).
 COLOUR, ORDER = "colour", "order"
 _NAMES = (COURANT, LEVEL, SENSOR, STEPS, DRIFT, DECAY, *DEPARTURES, COLOUR, ORDER)
+SIGNIFICANT = 4.0  # standard errors
 _NUDGE, _LARGEST = 1e-6, 30.0
 _OUT_OF_RANGE = 30.0  # the log odds against a step longer than its solver allows
 
@@ -45,6 +46,11 @@ class Match:
     @property
     def steps(self) -> float:
         return float(self.solver.count(np.exp(self.derived[0]), np.asarray(self.values.get(STEPS, 0.0))))
+
+    @property
+    def clear(self) -> dict[str, float]:
+        """The values that are well away from 0."""
+        return {name: value for name, value in self.values.items() if abs(value) > SIGNIFICANT * self.errors[name]}
 
     def describe(self) -> str:
         known = self.solver.describe(self.steps)

@@ -110,8 +110,8 @@ def _coefficients(calibration: Calibration, field: Field, confidence: float) -> 
         "diffusivity": diffusivity,
         "diffusivity_interval": (diffusivity / factor, diffusivity * factor),
         "sensor_noise": math.sqrt(calibration.sensor) if seen else 0.0,
-        "drift": best.values.get(DRIFT, 0.0) * field.dx / field.dt,
-        "decay": best.values.get(DECAY, 0.0) / field.dt,
+        "drift": best.clear.get(DRIFT, 0.0) * field.dx / field.dt,
+        "decay": best.clear.get(DECAY, 0.0) / field.dt,
         "solver": best.describe(),
     }
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft, sparse, special
+from scipy import fft, special
 
 from sherate.core.arrays import Array
 from sherate.core.errors import InputError, require_count, require_positive
@@ -22,6 +22,7 @@ from sherate.numerics.binning import Nodes
 
 MOST_GROUPS = 128  # more are merged, which keeps them independent
 _NODES_A_BANDWIDTH, _REACH = 24, 6.5  # the kernel is 7e-10 at its reach
+_MANY_PAIRS = 200_000  # their binning errors average out, so half the nodes will do
 _LEAST_WEIGHT = 1.0  # the kernel weight of one pair at the point itself
 _FOLDS, _SEARCH_NODES = 8, 1400
 
@@ -108,7 +109,7 @@ def regress(
 
     columns = np.empty((5 + count, points.size))
     least, most, margin = np.nanmin(u), np.nanmax(u), _REACH * bandwidth
-    step = min(bandwidth, (most - least) or bandwidth) / _NODES_A_BANDWIDTH
+    step = min(bandwidth, (most - least) or bandwidth) / (_NODES_A_BANDWIDTH / (1 + (u.size > _MANY_PAIRS)))
     for stretch in _stretches(points, bandwidth):
         first, last = np.clip([points[stretch[0]] - margin, points[stretch[-1]] + margin], least, most)
         nodes = Nodes.covering(first, last, step)
@@ -208,15 +209,14 @@ def _local_fits(nodes: Nodes, sums: Array, points: Array, bandwidth: float, degr
     place = np.clip((points - nodes.first) / nodes.step, -1e9, 1e9)
     near = np.clip(place.astype(int) - width // 2, 0, nodes.size - width)[:, None] + np.arange(width)
     z = (near - place[:, None]) / _NODES_A_BANDWIDTH
-    powers = np.cumprod([np.ones_like(z), z, z, z, z], axis=0)
+    powers = np.array([np.ones_like(z), z, z * z, z * z * z, (z * z) ** 2])
     weights = np.exp(-((z * _NODES_A_BANDWIDTH * nodes.step / bandwidth) ** 2) / 2) * powers
-    pooled = sums.sum(0)[near]
+    pooled = np.moveaxis(sums.sum(0).T.take(near, 1), 0, -1)  # each power contiguous
     s, t = (np.einsum("kpn,pn->pk", weights, pooled[..., k]) for k in (0, 1))
     grouped = len(sums) > 1
     if grouped:
-        rows = near.shape[1] * np.arange(5 * points.size + 1)
-        matrix = sparse.csr_array((weights.ravel(), np.tile(near.ravel(), 5), rows), (rows.size - 1, nodes.size))
-        own_s, own_t = ((matrix @ sums[..., k].T).reshape(5, points.size, -1).T for k in (0, 1))
+        own_s, own_t = _by_group(weights, near, sums[..., 0]), _by_group(weights[:3], near, sums[..., 1])
+        rest_s, rest_t = s - own_s, t[:, :3] - own_t
 
     def fit(order: int) -> tuple[Array, Array, Array, Array, Array]:
         """Return the intercept, its standard error and degrees of freedom, the residual variance, and the jackknife."""
@@ -232,7 +232,7 @@ def _local_fits(nodes: Nodes, sums: Array, points: Array, bandwidth: float, degr
             freedom = leverage**2 / np.sum(influence**4 * pooled[..., 0], 1)
             error = np.sqrt(np.abs(np.sum(influence**2 * squares, 1))) / kept
             return polynomial[:, 0], error, freedom, variance, polynomial[None, :, 0]
-        others = _solve(s - own_s, t - own_t, order)[..., 0]
+        others = _solve(rest_s, rest_t, order)[..., 0]
         error = np.sqrt((1 - 1 / len(sums)) * np.sum((others - polynomial[:, 0]) ** 2, 0))
         return polynomial[:, 0], error, s[:, 0] ** 2 / np.sum(own_s[..., 0] ** 2, 0) - 1, variance, others
 
@@ -245,8 +245,30 @@ def _local_fits(nodes: Nodes, sums: Array, points: Array, bandwidth: float, degr
         return np.where(reached, [mean, error, lower, upper, np.sqrt(np.maximum(variance, 0)), *others], np.nan)
 
 
+def _by_group(weights: Array, near: Array, sums: Array) -> Array:
+    """Apply `weights` [power, point, place], which sit at the nodes `near`, to each group. [group, point, power]."""
+    sums, result = np.ascontiguousarray(sums), np.empty((len(weights), len(near), len(sums)))
+    for start in range(0, len(near), 16):  # neighbouring points share most nodes, so a dense product wastes little
+        firsts = near[start : start + 16, 0].tolist()
+        dense = np.zeros((len(weights), len(firsts), firsts[-1] - firsts[0] + near.shape[1]))
+        for point, first in enumerate(firsts):
+            dense[:, point, first - firsts[0] :][:, : near.shape[1]] = weights[:, start + point]
+        product = dense.reshape(-1, dense.shape[2]) @ sums[:, firsts[0] : firsts[0] + dense.shape[2]].T
+        result[:, start : start + 16] = product.reshape(len(weights), len(firsts), -1)
+    return result.T
+
+
 def _solve(s: Array, t: Array, order: int) -> Array:
-    """Solve the normal equations of a local polynomial, whose matrix holds s[..., i + j]."""
-    index = np.arange(order + 1)
-    ridge = 1e-11 * np.abs(s[..., :1, None]) * np.diag(index) + 1e-12 * np.eye(order + 1)  # tied u fix no slope
-    return np.linalg.solve(s[..., index[:, None] + index] + ridge, t[..., : order + 1, None])[..., 0]
+    """Solve the normal equations of a local polynomial, whose matrix holds s[..., i + j].
+
+    It eliminates in all the systems at once, since LAPACK's cost for each one would outweigh the whole regression.
+    """
+    size = order + 1
+    rows = [[*(s[..., i + j] for j in range(size)), t[..., i]] for i in range(size)]
+    for i, row in enumerate(rows):
+        row[i] = row[i] + 1e-11 * i * np.abs(s[..., 0]) + 1e-12  # tied u fix no slope
+    for i, pivot in enumerate(rows):
+        for row in rows[:i] + rows[i + 1 :]:
+            factor = row[i] / pivot[i]
+            row[i + 1 :] = [entry - factor * above for entry, above in zip(row[i + 1 :], pivot[i + 1 :], strict=True)]
+    return np.stack([row[-1] / row[i] for i, row in enumerate(rows)], -1)

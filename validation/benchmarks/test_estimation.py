@@ -82,6 +82,7 @@ def test_regression_with_a_band_by_paths(benchmark, pairs, method):
 
 
 @pytest.mark.parametrize("library", ["sherate", "statsmodels"])
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_regression_of_a_small_sample(benchmark, pairs, library):
     """statsmodels sums directly and gives no band, so it gets a hundredth of the pairs."""
     benchmark.group = "regression: 1e4 pairs, 400 points"
