@@ -39,6 +39,7 @@ class Isometry(Sampler):
         self.refinement = Refinement(
             equation, settings.t0, dx, reach=eps, span=eps, sites=_SITES * bundle, coarsening=coarsening
         )
+        self.least_spacing = 1 if equation.beta is None else 2  # white noise gives enough anchors to resolve a kink
         # u moves like a power of time, so the nodes are squares; Simpson's rule in the root of time fits that.
         self._nodes = cells // coarsening
         self._stretch = math.ceil(eps / self._nodes**2 / self.refinement.longest_step - 1e-6)

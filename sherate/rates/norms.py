@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import erf, ndtr
 
 from sherate.core.arrays import Array
 
 _KNOTS = np.linspace(-2, 2, 9)
 _LAST_SCORE = 3.0  # the outer 0.13% at each end share one node, where single samples would swamp a high power
-_NODES = 61
+_NODES = 121
 _LEAST_SIGNAL = 0.05
 
 
@@ -39,7 +39,8 @@ class Scores:
 
 def node_sums(scores: Array, columns: Sequence[Array], spacing: int = 1) -> Array:
     """Return [1 + column, node]: the number of samples, then the sum of each column, at every `spacing`-th score."""
-    place = (scores.ravel() + _LAST_SCORE) * ((_NODES - 1) / (2 * _LAST_SCORE) / spacing)
+    # Nodes are as dense as the root of the samples' density: close enough for a kink, yet not starved in the tails.
+    place = (erf(scores.ravel() / 2) / erf(_LAST_SCORE / 2) + 1) * ((_NODES - 1) / 2 / spacing)
     left = np.minimum(place.astype(np.intp), _NODES - 2)
     share = place - left
     sums = np.zeros((1 + len(columns), _NODES))

@@ -40,6 +40,7 @@ class Sampler(ABC):
     refinement: Refinement
     steps: int  # after t0
     solutions: int  # that take those steps
+    least_spacing = 2  # of the nodes in u
 
     def __init__(self, settings: RateSettings, equation: Equation, h: float, eps: float, coarsening: int) -> None:
         self.settings, self.equation, self.h, self.eps, self.coarsening = settings, equation, h, eps, coarsening
@@ -54,7 +55,7 @@ class Sampler(ABC):
     @property
     def node_spacing(self) -> int:
         """Wider nodes in u where a path has few independent anchors."""
-        return self.coarsening * (1 if self.equation.dim == 1 and is_homogeneous(self.equation) else 3)
+        return self.coarsening * (self.least_spacing if self.equation.dim == 1 and is_homogeneous(self.equation) else 6)
 
     @property
     def memory(self) -> float:

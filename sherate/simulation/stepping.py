@@ -14,27 +14,28 @@ _UPDATES_A_CALL = 2**22  # a few milliseconds: Python's share is small, and Ctrl
 _WHITE_BATCH = 2**15
 
 
+def _batches(scheme: Scheme, state: Array) -> Iterator[Array]:
+    layout, beta, grid = scheme.layout, scheme.equation.beta, scheme.grid
+    if beta is None:
+        steps = max(1, _WHITE_BATCH // layout.span)
+        while True:
+            yield normals(state, steps * layout.span, layout.draw).reshape(steps, -1).astype(layout.kind)
+    from sherate.simulation.coloured import riesz_frames  # SciPy is slow to load
+
+    rows = None
+    for frames in riesz_frames(state, layout.sites, beta, grid.dim, periodic=grid.boundary == "periodic"):
+        rows = np.zeros((len(frames), 2, layout.span), layout.kind) if rows is None else rows
+        layout.free_sites(rows)[...] = frames
+        yield rows.reshape(-1, layout.span)
+
+
 class Noise:
     """The noise of one path on the grid of `scheme`. It is the same however the steps are divided between calls."""
 
     def __init__(self, scheme: Scheme, state: Array) -> None:
         self._scheme, self._state = scheme, state
-        self._batches = self._make_batches()
+        self._batches = _batches(scheme, state)
         self._rows = np.empty((0, 0))
-
-    def _make_batches(self) -> Iterator[Array]:
-        layout, beta, grid = self._scheme.layout, self._scheme.equation.beta, self._scheme.grid
-        if beta is None:
-            steps = max(1, _WHITE_BATCH // layout.span)
-            while True:
-                yield normals(self._state, steps * layout.span, layout.draw).reshape(steps, -1).astype(layout.kind)
-        from sherate.simulation.coloured import riesz_frames  # SciPy is slow to load
-
-        rows = None
-        for frames in riesz_frames(self._state, layout.sites, beta, grid.dim, periodic=grid.boundary == "periodic"):
-            rows = np.zeros((len(frames), 2, layout.span), layout.kind) if rows is None else rows
-            layout.free_sites(rows)[...] = frames
-            yield rows.reshape(-1, layout.span)
 
     def take(self, steps: int, copies: int) -> tuple[int, list[Array]]:
         """Return a number of steps, at most `steps`, and their noise for each of `copies` solutions."""

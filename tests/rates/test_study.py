@@ -52,7 +52,7 @@ def test_the_norm_of_a_conditional_mean_has_no_noise_floor(p):
     u = random.uniform(1, 2, (16, repeats, 500))
     y, scores = u + 8 * random.normal(size=u.shape), Scores.of(u)
     sums = [
-        [node_sums(scores(x), [values], 3) for x, values in zip(*group, strict=True)]
+        [node_sums(scores(x), [values], 6) for x, values in zip(*group, strict=True)]
         for group in zip(u, y, strict=True)
     ]
     powers = norms(*np.moveaxis(with_each_left_out(np.array(sums)), 2, 0), p).value ** p

@@ -10,7 +10,7 @@ from sherate.paper.ledger import Finding, Run, Variant, claim
 from sherate.paper.observations import SAMPLING, Case, above, contrast, curves, moments, samples, shift
 
 _DECAY_RATE = np.pi**2 / 2  # of the slowest mode of (11)
-_EXPLAINED = 0.5  # how nearly one mode's decay must give the shift
+_EXPLAINED, _QUICK_RESOLUTION = 0.3, 0.5  # how nearly one mode's decay must give the shift
 
 
 @claim(
@@ -73,17 +73,18 @@ def _drifted(eps: float, direction: float) -> Array:
     place="Appendix A",
     statement="The peaks shift because the window lies in the future, when a large $u$ has typically decayed.",
     method=r"If that is the cause, the estimate is near the mean of $\sigma_3^2(u\,e^{-\pi^2 s/2})$ over "
-    rf"$0 \le s \le \varepsilon$. The measured shift must be within {_EXPLAINED:.0%} of that curve's. {SAMPLING}",
+    rf"$0 \le s \le \varepsilon$. The measured shift must be within {_EXPLAINED:.0%} of that curve's. The "
+    f"quick run has too few paths to show that, and checks {_QUICK_RESOLUTION:.0%}. {SAMPLING}",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant("The shift is that of a window in the past.", {"direction": -1}),
 )
 def decay(run: Run, *, direction: float = 1) -> Finding:
-    cases, told = [], []
+    cases, told, allowed = [], [], _EXPLAINED if run.full else _QUICK_RESOLUTION
     for eps in 8, 16:
         measured, predicted = shift(curves("sigma3", (2, eps), run)), shift(_drifted(eps / Design.nx, direction))
         told.append(f"{measured[0]:.3f} at ε = {eps} cells, where decay alone gives {predicted:.3f}")
         for side, sign in ("from below", 1), ("from above, negated", -1):
-            cases.append(Case(f"ε = {eps} cells, {side}", sign * measured / predicted, sign - _EXPLAINED, eps == 16))
+            cases.append(Case(f"ε = {eps} cells, {side}", sign * measured / predicted, sign - allowed, eps == 16))
     return above(cases, "The measured shift over the predicted one.", f"The peaks move by {', and by '.join(told)}.")
 
 

@@ -1,6 +1,7 @@
 """Theorems 2.1 and 2.3, the repairs of 2.3, and the choice of rho."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -18,8 +19,19 @@ _BETAS = (0.2, 0.5, 0.8)
 _CASES = f"The smooth sigma is `{SMOOTH}` and the kinked one `{KINKED}`; $u_0 = 0$, $t_0 = 1/4$ and $p = 1, 2, 4$."
 
 
+def _settings(name: str, beta: float | None = None, dim: int = 1, **settings: Any) -> RateSettings:
+    """A kink's exponent shows only once u moves much less in a window than it varies, so it gets finer levels."""
+    if name == "kinked" and dim == 1:
+        rho = settings.get("rho", theorem_rho(beta))
+        settings["levels"] = (
+            math.ceil((9.5 if beta is None else 8) / rho),
+            math.floor((16 if beta is None else 14) / rho),
+        )
+    return RateSettings(_SIGMAS[name], beta, dim, **settings)
+
+
 def _white(run: Run, name: str, **settings: Any) -> Case:
-    return measured(run, f"{name} sigma", RateSettings(_SIGMAS[name], **settings), quick=3, full=30)
+    return measured(run, f"{name} sigma", _settings(name, **settings), quick=3, full=30)
 
 
 def _finding(cases: Sequence[Judged], core: Sequence[Judged], summary: str, charts: Sequence[Chart]) -> Finding:
@@ -122,11 +134,11 @@ def _riesz_studies(run: Run) -> list[tuple[Case, bool]]:
     studies = [
         (
             measured(
-                run, f"{name} sigma, beta = {beta}, d = {dim}", RateSettings(sigma, beta, dim), quick=6, full=30 * dim
+                run, f"{name} sigma, beta = {beta}, d = {dim}", _settings(name, beta, dim), quick=6, full=30 * dim
             ),
             name == "constant" or (beta, dim) == (0.5, 1),
         )
-        for name, sigma in _SIGMAS.items()
+        for name in _SIGMAS
         for dim in (1, 2)
         for beta in _BETAS
         if run.full or name == "constant" or (name, beta, dim) in sample
@@ -194,11 +206,11 @@ def theorem_2_1(run: Run, factor: float = 1.0) -> Finding:
 @cache
 def _rho_studies(run: Run, normalizer: str, name: str) -> dict[float, RateStudy]:
     rhos = (
-        (0.3, 0.4, 0.5, 0.6, 2 / 3, 0.73, 0.8, 8 / 9, 0.95, 1.0)
+        (0.3, 0.4, 0.5, 0.6, 2 / 3, 8 / 11, 0.8, 8 / 9, 0.95, 1.0)
         if run.full or name == "constant"
-        else (0.5, 2 / 3, 8 / 9, 1.0)
+        else (0.5, 8 / 11, 8 / 9)
     )
-    settings = {rho: RateSettings(_SIGMAS[name], rho=rho, normalizer=normalizer, p=(2,)) for rho in rhos}
+    settings = {rho: _settings(name, rho=rho, normalizer=normalizer, p=(2,)) for rho in rhos}
     return {rho: measured(run, "", one, quick=1.0, full=8).study for rho, one in settings.items()}
 
 
@@ -213,7 +225,7 @@ def _rho_studies(run: Run, normalizer: str, name: str) -> dict[float, RateStudy]
     r"lies above that of the stated one. The smoothing exponents are still rising at the levels that can be simulated.",
     recorded=Verdict.CONTRADICTED,
     corrected=Variant(
-        r"For these $\sigma$ at $p = 2$, no $\rho$ beats $2/3$ by more than 0.05.", {"rho": 2 / 3, "slack": 0.05}
+        r"For these $\sigma$ at $p = 2$, no $\rho$ beats $8/11$ by more than 0.02.", {"rho": 8 / 11, "slack": 0.02}
     ),
     perturbed=Variant(r"No $\rho$ does better than $1/2$.", {"rho": 0.5}),
 )
@@ -239,7 +251,10 @@ def choice_of_rho(run: Run, rho: float = 8 / 9, slack: float = 0.0) -> Finding:
             for name in _SIGMAS
             if (kind, name) != ("exact", "constant")
         ]
-        lines = {"smoothing, rho/2": [smoothing_exponent(None, r, kinked=False, p=2) for r in grid]}
+        lines = {
+            label: [smoothing_exponent(None, r, kinked=kinked, p=2) for r in grid]
+            for label, kinked in (("smoothing, rho/2", False), ("with a kink, 3 rho/8", True))
+        }
         lines |= (
             {"normalization, 1 - rho": [normalization_exponent(None, 1, r) for r in grid]} if kind == "paper" else {}
         )
@@ -268,6 +283,6 @@ def choice_of_rho(run: Run, rho: float = 8 / 9, slack: float = 0.0) -> Finding:
         f"{exact[best_exact]:.3f}.",
         {"best_rho": best, "exponents": {f"{value:.3f}": interval for value, interval in assured.items()}},
         [Table("The exponent of the L^2 error.", headers, rows)],
-        [Chart("rho", "The measured exponent against rho, beside the theory's two lines.", panels, columns=2)],
+        [Chart("rho", "The measured exponent against rho, beside the theory's lines.", panels, columns=2)],
         counterexample=f"{found}." if beaten else "",
     )
