@@ -87,13 +87,19 @@ def predict(
     beta, u0, boundary
         The model of a field that was not simulated here. Without `u0` no noiseless solution is subtracted.
     """
+    if not isinstance(field, Field):
+        raise InputError(f"field is a {type(field).__name__}; give a Field, which sherate.as_field makes.")
+    pairs = list(windows)
+    if not pairs or any(np.shape(pair) != (2,) for pair in pairs):
+        raise InputError("windows is not a list of pairs; give [(h, eps), ...].")
     require_count("points", points, most=10**8)
     require_choice("normalizer", normalizer, NORMALIZERS)
     given: dict[str, Any] = {"diffusivity": diffusivity, "drift": drift, "beta": beta, "u0": u0, "boundary": boundary}
     given = {name: value for name, value in given.items() if value is not None}
     model: dict[str, Any] = {"diffusivity": 0.5, "drift": 0, "beta": None, "u0": None, "boundary": "dirichlet"}
-    if field.settings and beta is not None and beta != field.settings["beta"]:
-        raise InputError(f"beta is {beta}, but the field was simulated with {field.settings['beta']}; leave it out.")
+    for name in ("beta", "boundary") if field.settings else ():
+        if given.get(name, own := field.settings[name]) != own:
+            raise InputError(f"{name} is {given[name]!r}, but the field was simulated with {own!r}; leave it out.")
     model |= {**given, **field.settings}
     used = model | given
     operator = Operator.parse(used["diffusivity"], used["drift"], dim=field.dim)
@@ -101,9 +107,7 @@ def predict(
         0, u0=used["u0"] or 0, diffusivity=model["diffusivity"], drift=model["drift"], beta=model["beta"], dim=field.dim
     )
     lattice = _lattice(field, equation, model)
-    frames = [_window(field, h, eps, edges) for h, eps in windows]
-    if not frames:
-        raise InputError("There are no windows; give a list of (h, eps).")
+    frames = [_window(field, h, eps, edges) for h, eps in pairs]
     require_memory("The samples", 32.0 * points * field.paths * len(frames), "ask for fewer points or paths")
 
     seed, placed, anchors = root_seed(rng), [], []

@@ -48,8 +48,9 @@ def torus_spectrum(sites: int, beta: float | None, dim: int, *, clipped: bool = 
 
     In dimension 3 a few are slightly negative, and noise can be drawn only with them `clipped` to 0.
     """
-    lags = np.minimum(np.arange(sites), sites - np.arange(sites))
-    spectrum = np.fft.fftn(cell_covariance(lags, beta, dim)).real
+    spectrum = cell_covariance(np.arange(sites // 2 + 1), beta, dim)
+    for axis in range(dim):  # the covariance is even along each
+        spectrum = np.fft.hfft(spectrum, sites, axis)
     return np.asarray(np.maximum(spectrum, 0) if clipped else spectrum)
 
 

@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from itertools import product
 from typing import Any
@@ -23,6 +23,7 @@ Coefficients = Formula | Sequence[Formula] | Sequence[Sequence[Formula]]
 Term = tuple[Expression, Difference]
 
 _ZERO = number(0)
+_SURVEYED_TIMES = 1024
 _LEAST_ELLIPTICITY = 1e-6  # the smallest eigenvalue of a, over its largest
 
 
@@ -97,8 +98,17 @@ class Operator:
     def extremes(self, axes: tuple[Array, ...], t_end: float) -> "Extremes":
         """Survey the coefficients on these sites from time 0 to `t_end`; refuse them unless uniformly elliptic."""
         axes = tuple(axis if name in self.variables else axis[:1] for name, axis in zip(AXIS_NAMES, axes, strict=False))
+        if "t" not in self.variables:
+            return self._survey(axes, np.zeros(1))
+        # Every site at a few times and a few sites at many. The times are irregular, so that no period hides in them.
+        times = t_end * np.r_[0, 1, np.arange(1, _SURVEYED_TIMES) * (math.sqrt(5) - 1) / 2 % 1]
+        few = max(8, 2**15 // math.prod(axis.size for axis in axes))
+        thinned = tuple(axis[:: math.ceil(axis.size / 32 ** (1 / self.dim))] for axis in axes)
+        first, second = (astuple(self._survey(*where)) for where in ((axes, times[:few]), (thinned, times)))
+        return Extremes(min(first[0], second[0]), *map(max, first[1:], second[1:]))
+
+    def _survey(self, axes: tuple[Array, ...], times: Array) -> "Extremes":
         sites = math.prod(axis.size for axis in axes)
-        times = np.linspace(0, t_end, int(np.clip(2**17 // sites, 8, 4096)) + 1 if "t" in self.variables else 1)
         where = {"t": times.reshape(-1, *[1] * self.dim), **coordinates(axes)}
         a = np.stack([np.stack([entry(**where).ravel() for entry in row], -1) for row in self.a], -2)
         a = (a + a.swapaxes(1, 2)) / 2  # S sees only the symmetric part

@@ -72,10 +72,10 @@ def _on_arrays(function: Callable[[Any], Any]) -> Callable[[Array], Any]:
 
     def call(u: Array) -> Any:
         with suppress(TypeError, ValueError):  # what math.sin and `if` raise when given an array
-            return function(u.copy())
+            return np.broadcast_to(function(u.copy()), u.shape)
         try:
             return one_by_one(u)
-        except (TypeError, ValueError, ArithmeticError) as error:
+        except (TypeError, ValueError, ArithmeticError, LookupError) as error:
             reach = f"u from {u.min():.6g} to {u.max():.6g}"
             raise InputError(f"sigma raised {error!r} for {reach}; it must return a number for every u.") from error
 

@@ -13,7 +13,7 @@ from sherate.rates.fit import fit_rate
 from sherate.rates.norms import norms, with_each_left_out
 from sherate.rates.parts import Measured, Parts
 from sherate.rates.result import NormFit, RateStudy, RawMean
-from sherate.rates.settings import RateSettings
+from sherate.rates.settings import METHODS, RateSettings
 from sherate.theory.exponents import claimed_exponent
 
 _DEEP_LEVELS = (100, 110, 120)
@@ -22,8 +22,9 @@ _DEEP_LEVELS = (100, 110, 120)
 def exact_study(settings: RateSettings, equation: Equation, relative: Array) -> RateStudy:
     """`relative[p, level]` is the error over sigma^2."""
     claimed, errors = _claimed(settings), relative * (equation.sigma.constant or math.nan) ** 2
+    limit = _normalization_limit(settings, equation)
     fits = [
-        NormFit(p, claimed, Parts(Measured(fit_rate(_h(settings), error))), error)
+        NormFit(p, claimed, Parts(Measured(fit_rate(_h(settings), error)), None, limit), error)
         for p, error in zip(settings.p, errors, strict=True)
     ]
     return RateStudy(settings, claimed, tuple(fits))
@@ -43,16 +44,24 @@ def simulated_study(settings: RateSettings, equation: Equation, groups: Array, c
         fine, coarse = (fit_rate(h, one.value, leave_one_out=one.leave_one_out) for one in both)
         return Measured(fine, coarse, both[0].noise_share)
 
+    spread = sigma_sq[0] - count[0] * sigma_sq[0].sum(-1, keepdims=True) / count[0].sum(-1, keepdims=True)
     for p in settings.p:
-        smoothing = measured(error - normalization, p) if equation.sigma.constant is None else None
-        parts = Parts(measured(error, p), smoothing, limit)
+        whole, smoothing = measured(error, p), None
+        if equation.sigma.constant is None:
+            smoothing = measured(error - normalization, p)
+            # With t0 = 0, u may have no spread at all. An estimator of the user's may be wrong in just this way.
+            if settings.method in METHODS and settings.t0 > 0:
+                saturation = float(np.max(smoothing.fit.error / np.maximum(norms(count[0], spread, p).value, 1e-200)))
+                smoothing = dataclasses.replace(smoothing, saturation=saturation)
+                whole = dataclasses.replace(whole, saturation=saturation * (settings.method == "local"))
+        parts = Parts(whole, smoothing, limit)
         fits.append(NormFit(p, claimed, parts, norms(count[0], normalization[0], p).value))
     means = None
     if settings.route == "direct":
         mean, expected = (sums.sum(-1) / count.sum(-1) for sums in (raw, sigma_sq + normalization))
-        spread = np.std(mean[0, 1:], axis=0) * math.sqrt(len(groups) - 1)
-        means = RawMean(h, mean[0, 0], spread, len(groups) - 1, expected[0, 0], expected[1, 0])
-    return RateStudy(settings, claimed, tuple(fits), means, limit.fit.exponent if limit else None, cost)
+        scatter = np.std(mean[0, 1:], axis=0) * math.sqrt(len(groups) - 1)
+        means = RawMean(h, mean[0, 0], scatter, len(groups) - 1, expected[0, 0], expected[1, 0])
+    return RateStudy(settings, claimed, tuple(fits), means, cost)
 
 
 def _normalization_limit(settings: RateSettings, equation: Equation) -> Measured | None:

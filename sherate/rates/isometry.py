@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from sherate.core.arrays import Array
+from sherate.core.errors import InputError
 from sherate.estimation.window import ball_weights
 from sherate.model.equation import Equation
 from sherate.model.noise import cell_covariance
@@ -25,6 +26,7 @@ from sherate.simulation.stepping import Noise, advance
 
 _CELLS = {1: 8, 2: 4, 3: 4}  # across the distance that heat covers
 _SITES = 2**13
+_MOST_BALL_CELLS = 200  # the work grows as their square
 
 
 class Isometry(Sampler):
@@ -40,6 +42,12 @@ class Isometry(Sampler):
             equation, settings.t0, dx, reach=eps, span=eps, sites=_SITES * bundle, coarsening=coarsening
         )
         self.least_spacing = 1 if equation.beta is None else 2  # white noise gives enough anchors to resolve a kink
+        ball_cells = (2 * eps / self.refinement.dx + 1) ** equation.dim
+        if ball_cells > _MOST_BALL_CELLS:
+            raise InputError(
+                f"At eps = {eps:.3g} the window is far wider than the distance that heat covers in it; "
+                "raise the first of the levels, or use route direct."
+            )
         # u moves like a power of time, so the nodes are squares; Simpson's rule in the root of time fits that.
         self._nodes = cells // coarsening
         self._stretch = math.ceil(eps / self._nodes**2 / self.refinement.longest_step - 1e-6)

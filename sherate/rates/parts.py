@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from sherate.core.arrays import Array
 from sherate.core.evidence import Verdict
 from sherate.rates.fit import RateFit, step_text
@@ -10,15 +12,22 @@ from sherate.rates.verdict import Judgement, judge
 
 MARGIN = 0.1  # of the claimed exponent
 _MOST_NOISE = 0.5
+_MOST_LATTICE_CHANGE = 0.3  # of an error, in its logarithm
+_FLATTENING = 3  # a slope may be low by this many times the saturation
 
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """A fit, the same with every cell doubled, and the share of each error's p-th power that was sampling noise."""
+    """A fit, the same with every cell doubled, and the share of each error's p-th power that was sampling noise.
+
+    `saturation` is a smoothing error over the spread of sigma^2(u). Smoothing cannot pass that spread, so its slope
+    flattens on the way there.
+    """
 
     fit: RateFit
     coarse: RateFit | None = None
     noise_share: Array | None = None
+    saturation: float = 0.0
 
     @property
     def lattice_shift(self) -> float:
@@ -33,7 +42,25 @@ class Measured:
                 f"At h = {step_text(step)} noise is {noise:.0%} of the error's p-th power; "
                 f"at least {factor} times as many paths are needed.",
             )
-        return judge(self.fit, claimed, margin=MARGIN * claimed, systematic=self.lattice_shift)
+        if self.coarse is not None:
+            change = abs(np.log(self.coarse.error / self.fit.error))
+            change -= 2 * np.hypot(self.coarse.log_error_se, self.fit.log_error_se)
+            if change.max() > _MOST_LATTICE_CHANGE:
+                level = change.argmax()
+                return Judgement(
+                    Verdict.INCONCLUSIVE,
+                    f"At h = {step_text(self.fit.h[level])} the error is {self.fit.error[level]:.3g}, but "
+                    f"{self.coarse.error[level]:.3g} with cells and nodes twice as far apart, so it is not resolved.",
+                )
+        found = judge(self.fit, claimed, margin=MARGIN * claimed, systematic=self.lattice_shift)
+        highest, flattened = max(self.fit.interval[1] + abs(self.lattice_shift), 0), 1 - _FLATTENING * self.saturation
+        if found.verdict == Verdict.CONTRADICTED and highest >= claimed * flattened:
+            return Judgement(
+                Verdict.INCONCLUSIVE,
+                f"The exponent is {self.fit.exponent:.4g} against the claimed {claimed:.4g}, but smoothing is still "
+                f"{self.saturation:.0%} of the spread of sigma^2, which flattens it; only finer levels can decide.",
+            )
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +77,8 @@ class Parts:
 
     def judge(self, claimed: float) -> Judgement:
         """Judge the slope over the measured levels, unless the parts show that it misleads."""
+        if claimed <= 0:
+            return Judgement(Verdict.NOT_APPLICABLE, "The paper claims no convergence at this rho.")
         found, (smoothing, limit) = self.whole.judge(claimed), self._of_parts(claimed)
         if self.limit and limit == Verdict.CONTRADICTED and found.verdict != Verdict.CONTRADICTED:
             but = (
@@ -57,7 +86,7 @@ class Parts:
                 "over at smaller h, as a constant sigma shows"
             )
         elif found.verdict == Verdict.CONTRADICTED and limit == Verdict.CONSISTENT and smoothing != found.verdict:
-            but = "neither part of the error contradicts the claim: they partly cancel at these levels"
+            but = "neither part of the error contradicts the claim, so these levels are too coarse to show the rate"
         else:
             return found
         return Judgement(Verdict.INCONCLUSIVE, f"{found.reason} But {but}.")

@@ -117,16 +117,20 @@ class RawMean:
 class RateStudy:
     """`claimed` is the exponent that the paper's bounds give at this rho, and `fits` has one entry for each p.
 
-    `normalization_limit` is the exponent of the normalization part as h tends to 0, and `cost` the estimated seconds
-    of one core.
+    `cost` is the estimated seconds of one core.
     """
 
     settings: RateSettings
     claimed: float
     fits: tuple[NormFit, ...]
     raw_mean: RawMean | None = None
-    normalization_limit: float | None = None
     cost: float = 0.0
+
+    @property
+    def normalization_limit(self) -> float | None:
+        """The exponent of the paper's normalization part as h tends to 0."""
+        limit = self.fits[0].parts.limit
+        return limit.fit.exponent if limit else None
 
     @property
     def route_note(self) -> str:

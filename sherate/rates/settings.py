@@ -8,10 +8,13 @@ from importlib import import_module
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from sherate.core.arrays import Array
 from sherate.core.errors import InputError, require_choice, require_count, require_finite
 from sherate.model.equation import Equation
 from sherate.model.formula import Formula
+from sherate.model.grid import Grid
 from sherate.model.operator import Coefficients
 from sherate.model.sigma import SigmaLike
 from sherate.numerics.differences import STENCILS
@@ -104,8 +107,12 @@ def resolve(settings: RateSettings) -> RateSettings:
     """Check `settings`, and fill in every default but `paths`."""
     equation = settings.equation()
     settings.estimator()
-    if equation.sigma.constant == 0:
-        raise InputError("sigma is 0, so there is no error to measure; give another sigma.")
+    equation.operator.extremes((np.zeros(1),) * settings.dim, 0)
+    equation.initial_frame(Grid(8, 1.0, settings.dim, "neumann", -0.5))
+    if equation.sigma.constant is not None and not 1e-50 <= abs(equation.sigma.constant) <= 1e50:
+        raise InputError(
+            f"sigma is {equation.sigma.constant:g}; give one from 1e-50 to 1e50, or there is no error to fit."
+        )
     if settings.method == "local" and (settings.beta is not None or equation.operator.heat_diffusivity is None):
         raise InputError("method local is for white noise, a constant diffusivity and no drift; use method paper.")
     rho = theorem_rho(settings.beta) if settings.rho is None else require_finite("rho", settings.rho)
@@ -123,12 +130,14 @@ def resolve(settings: RateSettings) -> RateSettings:
         if settings.normalizer not in (None, "exact"):
             raise InputError(f"normalizer {normalizer!r} belongs to method paper; leave it out.")
         normalizer = "exact"
+    if (settings.method, normalizer, settings.t0) == ("paper", "exact", 0) and equation.sigma.constant:
+        raise InputError("With the exact normalizer, a constant sigma and t0 = 0 the error is 0; give t0 > 0.")
     route = _route(settings, equation)
     return dataclasses.replace(
         settings,
         rho=rho,
         p=tuple(dict.fromkeys(map(float, powers))),
-        levels=_levels(settings.levels) if settings.levels else _default_levels(settings, route, rho),
+        levels=_default_levels(settings, route, rho) if settings.levels is None else _levels(settings.levels),
         normalizer=normalizer,
         route=route,
         stencil=require_choice("stencil", settings.stencil, STENCILS),
@@ -154,7 +163,7 @@ def _route(settings: RateSettings, equation: Equation) -> str:
 
 
 def _levels(levels: object) -> tuple[int, int]:
-    if not isinstance(levels, tuple | list) or len(levels) != 2:
+    if not isinstance(levels, tuple | list | np.ndarray) or len(levels) != 2:
         raise InputError(f"levels is {levels!r}; give the first and the last, such as (8, 14).")
     first = require_count("the first of the levels", levels[0], least=1, most=DEEPEST_LEVEL - 1)
     return first, require_count("the last of the levels", levels[1], least=first + 1, most=DEEPEST_LEVEL)
@@ -166,7 +175,7 @@ def _default_levels(settings: RateSettings, route: str, rho: float) -> tuple[int
         return first, first + 20
     if route == "isometry":
         coarsest, finest = {1: (6, 12.5), 2: (4, 8), 3: (4, 6.5)}[settings.dim]  # of -log2(eps)
-        return math.ceil(coarsest / rho), math.floor(finest / rho)
+        return math.ceil(coarsest / rho), min(math.floor(finest / rho), DEEPEST_LEVEL)
     if settings.method == "local":
         return 5, 8
     if settings.dim > 1:  # eps <= 1/16 would take hours

@@ -80,9 +80,6 @@ def plan(settings: RateSettings, *, seconds: float = DEFAULT_SECONDS) -> Plan:
     draft = Plan(resolve(settings))
     settings, equation = draft.settings, draft.equation
     if settings.route == "exact":
-        equation.operator.extremes((np.zeros(1),) * settings.dim, 1)
-        if settings.normalizer == "exact" and settings.t0 == 0:
-            raise InputError("With the exact normalizer, a constant sigma and t0 = 0 the error is 0; give t0 > 0.")
         return Plan(dataclasses.replace(settings, paths=None))
     samplers = [sampler for lattice in draft.samplers for sampler in lattice]
     remedy = "lower the last of the levels"

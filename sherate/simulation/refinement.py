@@ -12,6 +12,7 @@ import numpy as np
 from scipy import fft
 
 from sherate.core.arrays import Array
+from sherate.core.errors import InputError
 from sherate.model.equation import Equation
 from sherate.model.grid import MAX_CELLS, Grid
 from sherate.model.operator import Extremes
@@ -57,8 +58,9 @@ class Refinement:
     ) -> None:
         self.equation, self.t0, self._end, self._reach = equation, t0, t0 + span, reach
         self.dx = dx = dx * coarsening
-        near = self._survey(ANCHORED + reach)
-        self.extremes = extremes = self._survey(self._half_width(near, 0))
+        self.extremes = extremes = self._extremes_within_reach()
+        if extremes.peclet * dx > 2:
+            raise InputError(f"The drift is too strong for cells of {dx:.3g}; raise the first of the levels.")
         top = min(math.sqrt(extremes.least * t0 / _SETTLING), 1 / max(extremes.peclet, 1e-9)) * coarsening
         cells = [dx * 2**doubling for doubling in range(200) if not doubling or dx * 2**doubling < 0.7 * top]
         starts = [t0 - _SETTLING * cell**2 / coarsening**2 / extremes.least for cell in cells]
@@ -74,9 +76,17 @@ class Refinement:
         counts[1:] = map(_convenient, counts[1:])
         self._legs = [_Leg(*leg) for leg in zip(counts, widths, starts, [t0, *starts], strict=False)][::-1]
 
-    def _survey(self, half_width: float) -> Extremes:
-        axis = np.linspace(-half_width, half_width, (1025, 65, 17)[self.equation.dim - 1])
-        return self.equation.operator.extremes((axis,) * self.equation.dim, self._end)
+    def _extremes_within_reach(self) -> Extremes:
+        """Larger coefficients call for a wider torus, on which they may be larger still."""
+        half_width, dim = ANCHORED + self._reach, self.equation.dim
+        for _ in range(6):
+            axis = np.linspace(-half_width, half_width, (1025, 65, 17)[dim - 1])
+            extremes = self.equation.operator.extremes((axis,) * dim, self._end)
+            needed = 1.05 * self._half_width(extremes, 0) + 2 * self.dx  # a grid is rounded up to whole cells
+            if needed <= half_width or self.equation.operator.variables <= {"t"}:
+                return extremes
+            half_width = 1.1 * needed
+        raise InputError("The diffusivity or drift grows without bound in space; give bounded ones, as (2) requires.")
 
     def _half_width(self, extremes: Extremes, start: float) -> float:
         time = self._end - start

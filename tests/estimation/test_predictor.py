@@ -112,6 +112,7 @@ def test_a_missing_value_spoils_only_the_windows_that_read_it():
         ((DX, 0.35), "outside the field"),
         ((1.5 * DX, 0.1), "not a whole number of cells"),
         ((-1, 0.1), "above 0"),
+        (0.1, "list of pairs"),
     ],
 )
 def test_refusals(window, cause):

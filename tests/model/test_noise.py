@@ -38,8 +38,8 @@ def test_cell_averages_in_space():
 @pytest.mark.parametrize(("dim", "bound"), [(1, 1e-12), (2, 1e-4), (3, 0.01)])
 @pytest.mark.parametrize("beta", [0.05, 0.5, 0.95])
 def test_the_embedding_misses_the_covariance_by_no_more_than_the_manual_says(beta, dim, bound):
-    exact = cell_covariance(np.arange(16), beta, dim)
-    drawn = np.fft.ifftn(torus_spectrum(32, beta, dim)).real[(slice(16),) * dim]
+    exact = cell_covariance(np.arange(9), beta, dim)
+    drawn = np.fft.ifftn(torus_spectrum(16, beta, dim)).real[(slice(9),) * dim]
     assert abs(drawn - exact).max() <= bound * exact.max()
 
 

@@ -133,6 +133,28 @@ def test_a_good_slope_does_not_hide_a_bias_that_takes_over():
     assert "h^0.111" in one.reason
 
 
+def test_nor_does_it_on_the_exact_route():
+    (one,) = rate(1, diffusivity=0.2, levels=(5, 9), p=2).fits
+    assert one.fit.exponent > 0.9 * one.claimed
+    assert one.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("sigma", [f"20*({SMOOTH})", "2+sin(20*u)"])
+def test_an_error_that_is_still_saturated_contradicts_nothing(sigma):
+    (one,) = rate(sigma, normalizer="exact", levels=(7, 9), p=2, paths=16).fits
+    assert one.fit.interval[1] < one.claimed
+    assert one.verdict == "inconclusive"
+
+
+def test_the_paper_claims_nothing_at_rho_1():
+    assert rate(1, rho=1, p=2).fits[0].verdict == "not-applicable"
+
+
+def test_the_step_is_stable_on_the_whole_torus():
+    study = rate(1, diffusivity="0.5+2*(1+tanh(x-3))+4*(1+tanh(x-5))", levels=(2, 3), paths=8, p=2)
+    assert np.all(abs(study.raw_mean.mean - study.raw_mean.expected) < 4 * study.raw_mean.standard_error)
+
+
 def test_a_plan_travels():
     planned = plan(RateSettings(SMOOTH, levels=(5, 6), paths=8))
     first = run_piece(planned, 3)["sums"]
@@ -153,7 +175,12 @@ def test_a_plan_travels():
         ({"method": "no.such:thing"}, "cannot be imported"),
         ({"method": lambda frames, **_: 1.0, "levels": (3, 4)}, "returned shape"),
         ({"method": lambda frames, **_: frames[0] * np.nan, "levels": (3, 4)}, "NaN"),
-        ({"diffusivity": "x"}, "not uniformly elliptic"),
+        ({"diffusivity": "x+0.1"}, "not uniformly elliptic"),
+        ({"diffusivity": -1}, "not uniformly elliptic"),
+        ({"diffusivity": "0.5+0.5*x^2"}, "without bound"),
+        ({"diffusivity": 1e-4, "beta": 0.5, "dim": 2}, "far wider"),
+        ({"drift": 1000}, "raise the first of the levels"),
+        ({"u0": "log(x)"}, "u0 is not finite"),
     ],
 )
 def test_refusals(settings, cause):

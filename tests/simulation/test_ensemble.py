@@ -118,6 +118,7 @@ def test_a_cpu_without_avx2_gives_the_same_path(tmp_path):
         ({"diffusivity": "x-0.25"}, "not uniformly elliptic.* x = 0,"),
         ({"diffusivity": "1, 2; 2, 1", "dim": 2, "beta": 0.5}, "least eigenvalue is -1"),
         ({"diffusivity": "1-2*t"}, "t = 1"),
+        ({"nx": 16384, "length": 1000, "diffusivity": "0.5-0.6*sin(8*pi*t)^2*cos(x)^2"}, "not uniformly elliptic"),
         ({"nx": 10, "drift": 100}, "drift is too strong"),
         ({"nx": 10**9}, "too many for memory"),
         ({"nx": 10**6}, "past the limit"),

@@ -12,7 +12,13 @@ from sherate.core.evidence import Cell, Chart, Panel, Series, Table, Verdict
 from sherate.paper.ledger import Finding, Run, Variant, claim, overall
 from sherate.paper.rate_cases import KINKED, SMOOTH, Case, Judged, agreement, judged, measured, table_of
 from sherate.rates.study import RateSettings, RateStudy
-from sherate.theory.exponents import claimed_exponent, normalization_exponent, smoothing_exponent, theorem_rho
+from sherate.theory.exponents import (
+    claimed_exponent,
+    holder_exponent,
+    normalization_exponent,
+    smoothing_exponent,
+    theorem_rho,
+)
 
 _SIGMAS = {"constant": "1", "smooth": SMOOTH, "kinked": KINKED}
 _BETAS = (0.2, 0.5, 0.8)
@@ -22,11 +28,8 @@ _CASES = f"The smooth sigma is `{SMOOTH}` and the kinked one `{KINKED}`; $u_0 = 
 def _settings(name: str, beta: float | None = None, dim: int = 1, **settings: Any) -> RateSettings:
     """A kink's exponent shows only once u moves much less in a window than it varies, so it gets finer levels."""
     if name == "kinked" and dim == 1:
-        rho = settings.get("rho", theorem_rho(beta))
-        settings["levels"] = (
-            math.ceil((9.5 if beta is None else 8) / rho),
-            math.floor((16 if beta is None else 14) / rho),
-        )
+        movement = holder_exponent(beta) * settings.get("rho", theorem_rho(beta))  # u moves by h to this power
+        settings["levels"] = math.ceil(3 / movement), math.floor(4.5 / movement)
     return RateSettings(_SIGMAS[name], beta, dim, **settings)
 
 
