@@ -1,6 +1,7 @@
 """Rate studies as the cases of a claim, and the check that the three routes agree."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,12 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from sherate.core.evidence import Cell, Table, Verdict
+from sherate.core.evidence import Cell, Series, Table, Verdict
 from sherate.paper.ledger import Finding, Run
 from sherate.rates.fit import RateFit, step_text
 from sherate.rates.study import RateSettings, RateStudy, measure
+from sherate.theory.exponents import holder_exponent, theorem_rho
 
 SMOOTH, KINKED = "0.5+1/(1+u**2)", "0.5+1/(1+abs(u))"
+SIGMAS = {"constant": "1", "smooth": SMOOTH, "kinked": KINKED}
 _FALSE_ALARM = 1e-3  # of the agreement check, over all its comparisons
 
 
@@ -22,6 +25,14 @@ _FALSE_ALARM = 1e-3  # of the agreement check, over all its comparisons
 class Case:
     name: str
     study: RateStudy
+
+
+def settings_for(name: str, beta: float | None = None, dim: int = 1, **settings: Any) -> RateSettings:
+    """A kink's exponent shows only once u moves much less in a window than it varies, so it gets finer levels."""
+    if name == "kinked" and dim == 1:
+        movement = holder_exponent(beta) * settings.get("rho", theorem_rho(beta))  # u moves by h to this power
+        settings["levels"] = math.ceil(3 / movement), math.floor(4.5 / movement)
+    return RateSettings(SIGMAS[name], beta, dim, **settings)
 
 
 def measured(run: Run, name: str, settings: RateSettings, *, quick: float, full: float) -> Case:
@@ -79,6 +90,12 @@ def table_of(cases: Sequence[Judged]) -> Table:
         ["case", "route, levels", "exponent", "lattice", "claimed", "verdict"],
         rows,
     )
+
+
+def exponent_series(label: str, x: Sequence[float | None], studies: Sequence[RateStudy]) -> Series:
+    fits = [next(one.fit for one in study.fits if one.p == 2) for study in studies]
+    lower, upper = np.transpose([fit.interval for fit in fits])
+    return Series(label, np.array(x), [fit.exponent for fit in fits], lower, upper, "measured")
 
 
 def agreement(run: Run) -> Finding:

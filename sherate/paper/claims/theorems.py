@@ -1,40 +1,39 @@
-"""Theorems 2.1 and 2.3, the repairs of 2.3, and the choice of rho."""
+"""Theorems 2.1 and 2.3, and the repairs of 2.3."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from sherate.core.evidence import Cell, Chart, Panel, Series, Table, Verdict
+from sherate.core.evidence import Chart, Panel, Series, Verdict
 from sherate.paper.ledger import Finding, Run, Variant, claim, overall
-from sherate.paper.rate_cases import KINKED, SMOOTH, Case, Judged, agreement, judged, measured, table_of
-from sherate.rates.study import RateSettings, RateStudy
+from sherate.paper.rate_cases import (
+    KINKED,
+    SIGMAS,
+    SMOOTH,
+    Case,
+    Judged,
+    agreement,
+    exponent_series,
+    judged,
+    measured,
+    settings_for,
+    table_of,
+)
+from sherate.rates.study import RateSettings
 from sherate.theory.exponents import (
     claimed_exponent,
-    holder_exponent,
     normalization_exponent,
-    smoothing_exponent,
     theorem_rho,
 )
 
-_SIGMAS = {"constant": "1", "smooth": SMOOTH, "kinked": KINKED}
 _BETAS = (0.2, 0.5, 0.8)
 _CASES = f"The smooth sigma is `{SMOOTH}` and the kinked one `{KINKED}`; $u_0 = 0$, $t_0 = 1/4$ and $p = 1, 2, 4$."
 
 
-def _settings(name: str, beta: float | None = None, dim: int = 1, **settings: Any) -> RateSettings:
-    """A kink's exponent shows only once u moves much less in a window than it varies, so it gets finer levels."""
-    if name == "kinked" and dim == 1:
-        movement = holder_exponent(beta) * settings.get("rho", theorem_rho(beta))  # u moves by h to this power
-        settings["levels"] = math.ceil(3 / movement), math.floor(4.5 / movement)
-    return RateSettings(_SIGMAS[name], beta, dim, **settings)
-
-
 def _white(run: Run, name: str, **settings: Any) -> Case:
-    return measured(run, f"{name} sigma", _settings(name, **settings), quick=3, full=30)
+    return measured(run, f"{name} sigma", settings_for(name, **settings), quick=3, full=30)
 
 
 def _finding(cases: Sequence[Judged], core: Sequence[Judged], summary: str, charts: Sequence[Chart]) -> Finding:
@@ -65,7 +64,7 @@ def _finding(cases: Sequence[Judged], core: Sequence[Judged], summary: str, char
     perturbed=Variant(r"The same for every $\kappa < 1/8$.", {"exponent": 1 / 8}),
 )
 def theorem_2_3(run: Run, exponent: float = 2 / 9) -> Finding:
-    studies = [_white(run, name) for name in _SIGMAS]
+    studies = [_white(run, name) for name in SIGMAS]
     cases = [one for study in studies for one in judged(study, exponent)]
     limit, whole = studies[0].study.fits[0].fit, _white(run, "constant", levels=(5, 80)).study.fits[0].fit
     line = whole.error[0] * (whole.h / whole.h[0]) ** exponent
@@ -111,7 +110,7 @@ def theorem_2_3_repaired(run: Run, first: float = 2 / 9, second: float = 1 / 5) 
     }
     cases, panels = [], []
     for repair, (exponent, settings) in repairs.items():
-        for name in _SIGMAS:
+        for name in SIGMAS:
             study = dataclasses.replace(_white(run, name, **settings), name=f"{repair}, {name} sigma")
             cases += judged(study, exponent)
             panels += [study.study.panel(study.name)] if name != "constant" else []
@@ -137,11 +136,11 @@ def _riesz_studies(run: Run) -> list[tuple[Case, bool]]:
     studies = [
         (
             measured(
-                run, f"{name} sigma, beta = {beta}, d = {dim}", _settings(name, beta, dim), quick=6, full=30 * dim
+                run, f"{name} sigma, beta = {beta}, d = {dim}", settings_for(name, beta, dim), quick=6, full=30 * dim
             ),
             name == "constant" or (beta, dim) == (0.5, 1),
         )
-        for name in _SIGMAS
+        for name in SIGMAS
         for dim in (1, 2)
         for beta in _BETAS
         if run.full or name == "constant" or (name, beta, dim) in sample
@@ -163,17 +162,11 @@ def _against_beta(studies: Sequence[Case], dim: int) -> Panel:
             style="reference",
         ),
     ]
-    for name, sigma in _SIGMAS.items():
+    for name, sigma in SIGMAS.items():
         own = [one.study for one in studies if one.study.settings.route != "direct"]
         own = [study for study in own if (study.settings.sigma, study.settings.dim) == (sigma, dim)]
-        series += [_exponents(f"{name} sigma", [study.settings.beta for study in own], own)] if own else []
+        series += [exponent_series(f"{name} sigma", [study.settings.beta for study in own], own)] if own else []
     return Panel(f"d = {dim}", "beta", "exponent of h, p = 2", series, y_range=(0, 0.9))
-
-
-def _exponents(label: str, x: Sequence[float | None], studies: Sequence[RateStudy]) -> Series:
-    fits = [next(one.fit for one in study.fits if one.p == 2) for study in studies]
-    lower, upper = np.transpose([fit.interval for fit in fits])
-    return Series(label, np.array(x), [fit.exponent for fit in fits], lower, upper, "measured")
 
 
 @claim(
@@ -203,89 +196,4 @@ def theorem_2_1(run: Run, factor: float = 1.0) -> Finding:
         f"and {len(cases) - len(resolved)} are unresolved. The tightest has {tightest.fit.exponent:.3f} against "
         f"{tightest.claimed:.3f} ({tightest.name}).",
         [Chart("theorem-2.1", "The measured exponent against beta, beside the theorem's.", panels, columns=2)],
-    )
-
-
-@cache
-def _rho_studies(run: Run, normalizer: str, name: str) -> dict[float, RateStudy]:
-    rhos = (
-        (0.3, 0.4, 0.5, 0.6, 2 / 3, 8 / 11, 0.8, 8 / 9, 0.95, 1.0)
-        if run.full or name == "constant"
-        else (0.5, 8 / 11, 8 / 9)
-    )
-    settings = {rho: _settings(name, rho=rho, normalizer=normalizer, p=(2,)) for rho in rhos}
-    return {rho: measured(run, "", one, quick=1.0, full=8).study for rho, one in settings.items()}
-
-
-@claim(
-    "choice-of-rho",
-    title="The paper's rho is the best",
-    place="Remark 2.2, Theorem 2.3",
-    statement=r"For white noise and the normalizer (9), no $\rho$ makes the error fall faster than $\rho = 8/9$ does.",
-    method=r"The $L^2$ error's exponent is measured against $\rho$, for both normalizers. Under (9), what holds for "
-    r"every $\sigma$ is the smaller of two exponents: that of constant $\sigma$, which is exact, and that of the "
-    r"smoothing part, simulated here for the smooth and the kinked $\sigma$. A $\rho$ is better only if its interval "
-    r"lies above that of the stated one. The smoothing exponents are still rising at the levels that can be simulated.",
-    recorded=Verdict.CONTRADICTED,
-    corrected=Variant(
-        r"For these $\sigma$ at $p = 2$, no $\rho$ beats $8/11$ by more than 0.02.", {"rho": 8 / 11, "slack": 0.02}
-    ),
-    perturbed=Variant(r"No $\rho$ does better than $1/2$.", {"rho": 0.5}),
-)
-def choice_of_rho(run: Run, rho: float = 8 / 9, slack: float = 0.0) -> Finding:
-    studies = {(kind, name): _rho_studies(run, kind, name) for kind in ("paper", "exact") for name in _SIGMAS}
-    assured = {}
-    for value, constant in studies["paper", "constant"].items():
-        parts = [
-            studies["paper", name][value].fits[0].smoothing_fit
-            for name in ("smooth", "kinked")
-            if value in studies["paper", name]
-        ]
-        if parts:
-            assured[value] = np.min([constant.fits[0].fit.interval, *(fit.interval for fit in parts if fit)], axis=0)
-    best = max(assured, key=lambda value: assured[value][0])
-    beaten = assured[best][0] > assured[rho][1] + slack
-    exact = {value: min(studies["exact", name][value].fits[0].fit.exponent for name in _SIGMAS) for value in assured}
-    best_exact = max(exact, key=lambda value: exact[value])
-    grid, panels = np.linspace(0.25, 1, 16), []
-    for kind in ("paper", "exact"):
-        series = [
-            _exponents(f"{name} sigma", list(own := studies[kind, name]), list(own.values()))
-            for name in _SIGMAS
-            if (kind, name) != ("exact", "constant")
-        ]
-        lines = {
-            label: [smoothing_exponent(None, r, kinked=kinked, p=2) for r in grid]
-            for label, kinked in (("smoothing, rho/2", False), ("with a kink, 3 rho/8", True))
-        }
-        lines |= (
-            {"normalization, 1 - rho": [normalization_exponent(None, 1, r) for r in grid]} if kind == "paper" else {}
-        )
-        series += [Series(label, grid, line, style="reference") for label, line in lines.items()]
-        series.append(Series("the paper's choice and claim", [8 / 9], [2 / 9], style="measured"))
-        panels.append(Panel(f"{kind} normalizer", "rho", "exponent of h, p = 2", series, y_range=(-0.05, 0.75)))
-    rows: list[list[Cell]] = [
-        [
-            f"{value:.3f}",
-            f"{low:z.3f} to {high:z.3f}",
-            *(f"{studies[key][value].fits[0].fit.exponent:z.3f}" for key in studies if key != ("exact", "constant")),
-        ]
-        for value, (low, high) in assured.items()
-    ]
-    headers = [
-        "rho",
-        "slower part, under (9)",
-        *(f"{name}, {kind}" for kind, name in studies if (kind, name) != ("exact", "constant")),
-    ]
-    found = (
-        f"rho = {best:.3f} gives {np.mean(assured[best]):.3f}, where rho = {rho:.3f} gives {np.mean(assured[rho]):.3f}"
-    )
-    return Finding(
-        Verdict.CONTRADICTED if beaten else Verdict.CONSISTENT,
-        f"Under (9), {found}. With the exact normalizer the best is rho = {best_exact:.3f}, which gives "
-        f"{exact[best_exact]:.3f}.",
-        {"best_rho": best, "exponents": {f"{value:.3f}": interval for value, interval in assured.items()}},
-        [Table("The exponent of the L^2 error.", headers, rows)],
-        [Chart("rho", "The measured exponent against rho, beside the theory's lines.", panels, columns=2)],
-        counterexample=f"{found}." if beaten else "",
     )
