@@ -17,6 +17,8 @@ from sherate.estimation.curve import Curve
 from sherate.estimation.increments import Increments
 from sherate.estimation.matching import COLOUR, DECAY, DEPARTURES, ORDER, STEPS
 from sherate.estimation.solvers import EXACT, EXPLICIT, Solver
+from sherate.model.field import Field
+from sherate.model.operator import Operator
 
 _CHANCE = 1e-4
 _LOG_ODDS = math.log(5000)  # under the model's priors, a Bayes factor passes B with probability at most 1/B
@@ -67,6 +69,26 @@ def roughness_findings(in_time: Increments, in_space: Increments, beta: float | 
             Finding(f"increments in {name}", max(least - found.exponent, found.exponent - most), 0.45, failure)
         )
     return findings
+
+
+def checkerboard_findings(field: Field) -> list[Finding]:
+    """On its stability limit the scheme is two interleaved fields. One alone looks just like twice the sigma^2."""
+    settings = field.settings
+    if not settings or settings["stride"] % 2 or field.dim > 1:
+        return []
+    diffusivity = Operator.parse(settings["diffusivity"], 0, dim=1).heat_diffusivity or 0
+    failure = (
+        "It was simulated on the stability limit, where an even stride sees one of two interleaved fields and "
+        "sigma^2 comes out doubled; simulate with an odd stride or a shorter step."
+    )
+    return [
+        Finding(
+            "off the stability limit",
+            diffusivity * settings["dt"] * (settings["stride"] / field.dx) ** 2,
+            0.499,
+            failure,
+        )
+    ]
 
 
 def covariance_findings(calibration: Calibration) -> list[Finding]:

@@ -11,7 +11,7 @@ from sherate.core.arrays import Array
 from sherate.core.errors import InputError, require_positive
 from sherate.estimation import diagnostics
 from sherate.estimation.calibration import Calibration
-from sherate.estimation.check import Finding, ModelCheck, roughness_findings
+from sherate.estimation.check import Finding, ModelCheck, checkerboard_findings, roughness_findings
 from sherate.estimation.curve import Curve, constancy
 from sherate.estimation.increments import increments
 from sherate.estimation.local import LocalFit, fit_local
@@ -65,7 +65,7 @@ def _examine(
         fit = fit_local(field, sample, diffusivity=diffusivity, force=request.force, threads=request.threads)
     else:
         fit = LocalFit(roughness_findings(in_time, in_space, beta))
-    findings = fit.findings
+    findings = fit.findings + (checkerboard_findings(field) if request.method == "local" else [])
     if field.dim > 1 and beta is None:
         failure = (
             f"It has {field.dim} dimensions of space, where the equation with white noise has no solution "

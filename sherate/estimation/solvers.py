@@ -5,6 +5,7 @@ noise's level is sigma^2 dt / dx. All solvers agree as k -> 0, where a mode deca
 the finest scales, where a residual's variance can change by tens of percent.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -55,7 +56,13 @@ class Solver:
 
     @property
     def prior(self) -> float:
-        return self.stepper.prior / self.stride**1.5 / (1 + self.spectral) / (self.steps or 1) / (1 + 3 * self.odd)
+        return (
+            self.stepper.prior
+            / math.pow(self.stride, 1.5)
+            / (1 + self.spectral)
+            / (self.steps or 1)
+            / (1 + 3 * self.odd)
+        )
 
     @property
     def largest_courant(self) -> float:

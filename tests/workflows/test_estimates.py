@@ -105,6 +105,11 @@ def test_the_papers_own_step_is_recognised():
     assert "stability limit" in result.solver
 
 
+def test_half_of_that_steps_lattice_is_rejected():
+    result = estimate(sherate.stream("1", nx=64, dt=1 / 64**2, frames=1025, stride=2, rng=0))
+    assert "comes out doubled" in result.model_check.reason
+
+
 @pytest.mark.parametrize(("a", "b", "c", "offset"), [(1e3, 1e-2, 1e-6, 0), (1, 1, 1e100, 0), (0.1, 7, 1, 273.15)])
 def test_units(a, b, c, offset):
     u, steps = field()
