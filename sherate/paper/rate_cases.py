@@ -28,10 +28,13 @@ class Case:
 
 
 def settings_for(name: str, beta: float | None = None, dim: int = 1, **settings: Any) -> RateSettings:
-    """A kink's exponent shows only once u moves much less in a window than it varies, so it gets finer levels."""
+    """A kink's exponent shows only once u moves much less in a window than it varies, so it gets finer levels.
+
+    Finer ones still would have u move less than the nodes are apart.
+    """
     if name == "kinked" and dim == 1:
         movement = holder_exponent(beta) * settings.get("rho", theorem_rho(beta))  # u moves by h to this power
-        settings["levels"] = math.ceil(3 / movement), math.floor(4.5 / movement)
+        settings["levels"] = math.ceil(3 / movement), math.floor(4.25 / movement)
     return RateSettings(SIGMAS[name], beta, dim, **settings)
 
 

@@ -57,9 +57,11 @@ def judge(fit: RateFit, claimed: float, *, margin: float, systematic: float = 0.
 
 def slopes_text(fit: RateFit) -> str:
     """Say what the local slopes do as h falls."""
+    highest = fit.limit_interval[1]
+    bound = f", to {highest:.4g} at most by extrapolation" if highest < 2 * abs(fit.exponent) else ""
     return {
         "settled": f"the local slopes have settled at {fit.limit:.4g}",
-        "rising": f"the local slopes are rising, to {fit.limit_interval[1]:.4g} at most by extrapolation",
+        "rising": f"the local slopes are rising{bound}",
         "falling": "the local slopes are falling",
         "erratic": f"the local slopes swing between {fit.limit_interval[0]:.4g} and {fit.limit_interval[1]:.4g}",
         "unknown": "two levels do not show where the local slopes are heading",
