@@ -221,8 +221,8 @@ class _Frames:
             index[axis] = slice(size - high, size - low) if spacing.reverse else slice(low, high)
         with self.guard():
             piece = self.values[tuple(index)]
-            piece = piece.astype(self.dtype).filled(np.nan) if np.ma.isMaskedArray(piece) else np.asarray(piece)
-        piece = np.flip(piece, [axis for axis, spacing in self.spacings.items() if spacing.reverse])
+            piece = np.ma.filled(piece.astype(self.dtype), np.nan) if np.ma.isMaskedArray(piece) else np.asarray(piece)
+        piece = np.flip(piece, tuple(axis for axis, spacing in self.spacings.items() if spacing.reverse))
         piece = np.moveaxis(piece, list(self.spacings), range(len(self.spacings)))
         with np.errstate(over="ignore", invalid="ignore"):
             return np.ascontiguousarray(piece, self.dtype).reshape(stop - start, *self.frame_shape)

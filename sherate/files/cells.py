@@ -91,7 +91,9 @@ def kind_of_column(column: Column) -> Kind:
     if column.dtype.kind in "fiuMm":
         return "blank" if column.isna().all() else "date" if column.dtype.kind in "Mm" else "number"
     filled = column.dropna()
-    kinds = [kind for cell in as_text(filled.iloc[:: 1 + len(filled) // 50]) if (kind := kind_of(cell)) != "blank"]
+    kinds: list[Kind] = [
+        kind for cell in as_text(filled.iloc[:: 1 + len(filled) // 50]) if (kind := kind_of(cell)) != "blank"
+    ]
     return max(dict.fromkeys(kinds), key=kinds.count, default="blank")
 
 
@@ -110,13 +112,13 @@ def seconds(column: Column, date_format: str | None) -> Array:
             values = _from_earliest(pd.to_datetime(text, format=date_format, errors="coerce", utc=True))
         except (ValueError, re.error) as error:
             raise InputError(f"Cannot use --date-format {date_format!r}; give one such as '%d/%m/%Y %H:%M'.") from error
-        return values[codes]
+        return np.asarray(values[codes])
     text = text.where(text.map(kind_of) == "date", "")
     if is_clock(column):
         return _past_midnight(_clock_seconds(text)[codes])
     if text.str.contains(" days").any():
-        return _from_earliest(pd.to_timedelta(text, errors="coerce"))[codes]
-    return _calendar_seconds(text)[codes]
+        return np.asarray(_from_earliest(pd.to_timedelta(text, errors="coerce"))[codes])
+    return np.asarray(_calendar_seconds(text)[codes])
 
 
 def packed_dates(values: Array) -> Array | None:
@@ -167,7 +169,7 @@ def _calendar_seconds(text: Column) -> Array:
     if not readings:
         raise InputError(f"Dates such as {example!r} fit neither day/month nor month/day throughout; correct them.")
     scores = [(np.isfinite(reading).sum(), _even_steps(reading)) for reading in readings]
-    if len(readings) == 2 and scores[0] == scores[1] and not np.array_equal(*readings, equal_nan=True):
+    if len(readings) == 2 and scores[0] == scores[1] and not np.array_equal(readings[0], readings[1], equal_nan=True):
         raise InputError(
             f"Dates such as {example!r} may be day/month or month/day; give --date-format, such as '%d/%m/%Y'."
         )

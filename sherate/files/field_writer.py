@@ -71,7 +71,7 @@ def _blocks_in_order(field: Field, workers: int, folder: Path, advance: Advance)
             advance(len(block))
 
     def spooled(path: int) -> Iterator[Array]:
-        spool = SpooledTemporaryFile(_SPOOL_BYTES, dir=folder)  # noqa: SIM115  (its reader closes it)
+        spool = SpooledTemporaryFile(_SPOOL_BYTES, dir=str(folder))  # noqa: SIM115  (its reader closes it)
         try:
             for block in made(path):
                 spool.write(block.data)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 MAX_LABELS = 2**28
 _HEADER_SECONDS = 20
 _READ_HEADER = "import sys, netCDF4; f = netCDF4.Dataset(sys.argv[1]); [vars(v) for v in (f, *f.variables.values())]"
-_DURATIONS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_DURATIONS: dict[str, float] = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _DURATIONS |= {"millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9}
 _SECONDS = _DURATIONS | {"d": 86400, "h": 3600, "hr": 3600, "min": 60, "sec": 1, "": 1}  # "s" loses its s
 

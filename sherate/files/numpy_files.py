@@ -122,7 +122,7 @@ def read_npz(path: Path, options: Options) -> Recording:
     dimensions = [Dimension(d.name, d.role, d.labels, units.get(d.role or "", "")) for d in dimensions]
     if FORMAT_KEY in headers:
         dimensions[0] = Dimension("path", "path")
-    stored_steps = {key: float(np.ravel(value)[0]) for key, value in steps.items()}
+    stored_steps: dict[str, float] = {key: float(np.ravel(value)[0]) for key, value in steps.items()}
     return Recording(values, dimensions, unit, settings, [f"The field is the array {name!r}."], stored_steps)
 
 

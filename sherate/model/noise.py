@@ -58,7 +58,7 @@ def torus_spectrum(sites: int, beta: float | None, dim: int, *, clipped: bool = 
 def _near_covariance(beta: float, dim: int) -> Array:
     edges = np.abs(np.arange(-1.0, _NEAR + 1))
     if dim == 1:
-        return np.diff(edges ** (2 - beta), 2) / ((1 - beta) * (2 - beta))
+        return np.asarray(np.diff(edges ** (2 - beta), 2) / ((1 - beta) * (2 - beta)))
     from scipy.special import erf
 
     # |x|^-beta is a mixture over s of exp(-s |x|^2), whose cell averages factor by direction.

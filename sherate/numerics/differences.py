@@ -59,7 +59,7 @@ class Difference:
             weight * np.expm1(1j * h * sum(i * np.asarray(xi) for i, xi in zip(offset, frequencies, strict=True)))
             for offset, weight in self.taps.items()
         )
-        return np.asarray(sum(terms)) / h**self.order
+        return np.asarray(sum(terms) / h**self.order)
 
     def apply(self, values: Array, h: float = 1, *, cells: int = 1, periodic: bool = False) -> Array:
         """Apply D along the last axes of `values`, on a lattice where h spans `cells` sites.

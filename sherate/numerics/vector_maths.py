@@ -23,7 +23,7 @@ def _fit(function: Callable[[Array], Array], low: float, high: float, tolerance:
         series = Chebyshev.fit(x, y, degree, w=1 / y)
         if np.abs(series(x) / y - 1).max() <= max(tolerance, 4e-15):
             break
-    return tuple(series.convert(kind=Polynomial).coef.tolist())
+    return tuple(map(float, series.convert(kind=Polynomial).coef))
 
 
 def _polynomial(x: Vector, coefficients: tuple[float, ...], scale: float = 1.0) -> Vector:

@@ -54,7 +54,7 @@ def _estimate(sigma: str, cells: Cells, summary: Summary) -> Panel:
     panel, reach = _close_up(sigma, cells, summary), _Z * summary.deviation
     shown = summary.scatter[:, (summary.scatter[0] >= 0) & (summary.scatter[0] <= 4)]
     interval = Series("prediction interval", U, np.nan * U, np.maximum(summary.mean - reach, 0), summary.mean + reach)
-    return replace(panel, series=[*panel.series, interval, Series("samples", *shown, style="scatter")])
+    return replace(panel, series=[*panel.series, interval, Series("samples", shown[0], shown[1], style="scatter")])
 
 
 def _on_one_scale(panels: Sequence[Panel | None], *, from_zero: bool) -> list[Panel | None]:

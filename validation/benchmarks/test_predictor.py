@@ -45,7 +45,7 @@ def with_numpy():
     return means
 
 
-@pytest.mark.parametrize("tool", [with_sherate, with_numpy])
+@pytest.mark.parametrize("tool", [with_sherate, with_numpy], ids=["sherate", "numpy"])
 def test_predictor(benchmark, tool):
     benchmark.group = "predictor"
     assert benchmark.pedantic(tool, rounds=3, warmup_rounds=1)[0] == pytest.approx(0.03, rel=0.7)
