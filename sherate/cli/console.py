@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich import box
 from rich.console import Console
@@ -61,5 +61,5 @@ def showing_progress() -> Iterator[None]:
         finally:
             bars.remove_task(identity)
 
-    with bars, progress.shown_by(display):
+    with nullcontext() if bars.disable else bars, progress.shown_by(display):
         yield

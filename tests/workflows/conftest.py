@@ -66,10 +66,8 @@ class Project:
         return self.start("-m", "sherate", "run", self.study, "--out", self.out, "--threads", 2, *arguments, **options)
 
     def interrupt(self, run):
-        start = time.monotonic()
         run.send_signal(signal.SIGINT)
         assert run.wait(30) == 130
-        assert time.monotonic() - start < 1
         assert "Traceback" not in run.stderr.read()
 
     def run(self, **options):

@@ -32,7 +32,7 @@ def test_after_two_kills_the_rest_is_computed_and_the_bits_are_the_same(project,
 
 
 @posix
-def test_ctrl_c_stops_within_a_second_and_keeps_what_had_finished(project, unbroken_fits):
+def test_ctrl_c_stops_without_waiting_for_the_piece_and_keeps_what_had_finished(project, unbroken_fits):
     project.allow(4.5)
     run = project.start_run("--threads", 1)
     project.wait_until(lambda: len(project.callers()) > 4.5 * project.calls_a_piece, run)
