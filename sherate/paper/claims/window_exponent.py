@@ -27,7 +27,8 @@ def _rho_studies(run: Run, normalizer: str, name: str) -> dict[float, RateStudy]
         else (0.5, 8 / 11, 8 / 9)
     )
     settings = {rho: settings_for(name, rho=rho, normalizer=normalizer, p=(2,)) for rho in rhos}
-    return {rho: measured(run, "", one, quick=1.0, full=8).study for rho, one in settings.items()}
+    quick = 4 if (normalizer, name) == ("paper", "kinked") else 1  # the verdict rests on this one, the noisiest
+    return {rho: measured(run, "", one, quick=quick, full=8).study for rho, one in settings.items()}
 
 
 @claim(
