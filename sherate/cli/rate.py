@@ -1,6 +1,5 @@
 """`sherate rate`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -34,9 +33,10 @@ def command(
     """Measure the exponent in h of the L^p error, and judge the paper's claim."""
     from sherate.cli import console
     from sherate.model.formula import parse
+    from sherate.rates.settings import levels_in
     from sherate.workflows.rates import rate, rate_record
 
-    ends = re.fullmatch(r"\s*([0-9]{1,9})\s*:\s*([0-9]{1,9})\s*", levels or "")
+    ends = levels_in(levels or "")
     if levels is not None and not ends:
         raise InputError(f"levels is {levels[:60]!r}; give LO:HI, such as 8:14.")
     with console.showing_progress():
@@ -45,7 +45,7 @@ def command(
             beta=beta,
             dim=dim,
             rho=None if rho is None else parse(rho, [], "rho").value,
-            levels=ends and (int(ends[1]), int(ends[2])),
+            levels=ends,
             normalizer=normalizer,
             route=route,
             method=method,
@@ -63,7 +63,7 @@ def command(
     if json:
         console.print_json(rate_record(study))
         return
-    console.print_table(min(study.fits, key=lambda one: abs(one.p - 2)).table())
+    console.print_table(study.central_fit.table())
     console.print_table(study.table())
     for one in study.fits:
         console.say(f"p = {one.p:g}: {one.reason}")

@@ -13,6 +13,7 @@ from typing import Any
 from sherate.core.errors import InputError, require_choice, require_count, require_finite
 from sherate.files.text import read_text
 from sherate.model.formula import parse
+from sherate.rates.settings import levels_in
 
 FORMAT = 1
 MAX_BYTES = 64 * 2**10
@@ -22,7 +23,6 @@ MAX_DOTS_IN_LINE = 500
 
 # Python refuses to print an integer of thousands of digits, even in a message.
 _LONG_NUMBER = re.compile(r"0[xob][0-9a-fA-F_]{101}|[0-9][0-9_]{100}")
-_LEVELS = re.compile(r"\s*([0-9]{1,9})\s*:\s*([0-9]{1,9})\s*")
 
 
 @dataclass(frozen=True)
@@ -130,8 +130,8 @@ def _powers(key: str, value: object) -> tuple[float, ...]:
 
 
 def _levels(key: str, value: object) -> tuple[int, int]:
-    if isinstance(value, str) and (found := _LEVELS.fullmatch(value)):
-        return int(found[1]), int(found[2])
+    if isinstance(value, str) and (found := levels_in(value)):
+        return found
     if isinstance(value, list) and len(value) == 2:
         return _whole(key, value[0]), _whole(key, value[1])
     raise InputError(f'{key} is {reprlib.repr(value)}; give the first and last, as in "8:14" for h = 2^-8 to 2^-14.')

@@ -102,12 +102,6 @@ class Filter:
         """u at the anchor itself."""
         return cls((Stage(np.ones((1,) * dim)),))
 
-    def __add__(self, other: "Filter") -> "Filter":
-        return Filter(self.stages + other.stages)
-
-    def __mul__(self, factor: float) -> "Filter":
-        return Filter(tuple(Stage(factor * s.weights, s.start, s.stop, s.through) for s in self.stages))
-
     def refined(self, stride: int, every: int = 1) -> "Filter":
         """The same filter on a lattice with `stride` sites to each of its own, and `every` frames to each."""
         stages = []

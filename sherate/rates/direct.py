@@ -47,12 +47,9 @@ class _Direct(Sampler):
         self.lag = math.ceil(h * h / self.refinement.longest_step - 1e-6)
         self.dt, self.steps = h * h / self.lag, math.ceil(span / (h * h) * self.lag - 1e-6)
 
-    def _scheme_with(self, sigma: float) -> Scheme:
-        return Scheme(dataclasses.replace(self.equation, sigma=as_sigma(sigma)), self.refinement.grid)
-
     @cached_property
     def _additive(self) -> Scheme:
-        return self._scheme_with(1)
+        return Scheme(dataclasses.replace(self.equation, sigma=as_sigma(1)), self.refinement.grid)
 
     def _solutions(self, frame: Array) -> list[Solution]:
         t0 = self.settings.t0

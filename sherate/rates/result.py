@@ -133,6 +133,11 @@ class RateStudy:
         return limit.fit.exponent if limit else None
 
     @property
+    def central_fit(self) -> NormFit:
+        """The fit whose p is nearest to 2, which is shown in detail."""
+        return min(self.fits, key=lambda one: abs(one.p - 2))
+
+    @property
     def route_note(self) -> str:
         return _ROUTE_NOTES[str(self.settings.route)]
 
@@ -167,7 +172,7 @@ class RateStudy:
         return Panel(title, "h", "Lᵖ error", [*series, reference], log_x=True, log_y=True)
 
     def chart(self, name: str = "rate") -> Chart:
-        panels, one = [self.panel("Error")], min(self.fits, key=lambda one: abs(one.p - 2))
+        panels, one = [self.panel("Error")], self.central_fit
         if one.smoothing_fit is not None and one.normalization.min() > 1e-12 * one.fit.error.max():
             parts = [Series(part, one.fit.h, getattr(one, part)) for part in ("normalization", "smoothing")]
             title = f"Its parts, p = {one.p:g}"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -160,6 +161,12 @@ def _route(settings: RateSettings, equation: Equation) -> str:
     if obstacles[route]:
         raise InputError(f"route {route} {obstacles[route]}; use route {best}.")
     return route
+
+
+def levels_in(text: str) -> tuple[int, int] | None:
+    """Read "LO:HI", or return None if `text` is not of that form."""
+    found = re.fullmatch(r"\s*([0-9]{1,9})\s*:\s*([0-9]{1,9})\s*", text)
+    return (int(found[1]), int(found[2])) if found else None
 
 
 def _levels(levels: object) -> tuple[int, int]:

@@ -12,6 +12,7 @@ from sherate.core.errors import InputError
 from sherate.core.evidence import Cell, Chart, Link, Page, Table, Verdict, cell_text, literal, printable
 from sherate.core.plain import versions
 from sherate.core.progress import track
+from sherate.files.results import require_result_path
 from sherate.report.figures import render
 from sherate.report.html import BADGES, to_html
 
@@ -25,6 +26,12 @@ def require_report_folder(folder: str | Path) -> None:
     for path in (Path(folder, _MARKDOWN), Path(folder, _HTML)):
         if path.exists() and not (path.is_file() and path.read_bytes().startswith(_MARK.rstrip())):
             raise InputError(f"{str(path)!r} is not a sherate report, and would be lost; choose another --out.")
+
+
+def require_output_folder(folder: Path) -> None:
+    """As `require_report_folder`, for a folder that also gets result.json."""
+    require_report_folder(folder)
+    require_result_path(folder / "result.json")
 
 
 def write_report(page: Page, folder: str | Path) -> Path:

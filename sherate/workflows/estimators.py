@@ -11,7 +11,7 @@ from sherate.core.arrays import Array, Seed
 from sherate.core.errors import require_choice
 from sherate.core.evidence import Chart, Page, Panel, Section, Series, Table
 from sherate.estimation.result import Estimate
-from sherate.files.results import require_result_path, result_record, write_result
+from sherate.files.results import result_record, write_result
 from sherate.model.sigma import TABLE_1
 from sherate.numerics.streams import root_seed
 from sherate.paper.experiment import Cells, Design, U, mean_errors, sample, truth, window_label
@@ -56,10 +56,9 @@ def compare_estimators(
     design = Design(nx, paths, seed=root_seed(rng))
     names = [require_choice("sigma", name, TABLE_1) for name in sigmas]
     if out is not None:
-        from sherate.report.pages import require_report_folder, write_report
+        from sherate.report.pages import require_output_folder, write_report
 
-        require_report_folder(Path(out))
-        require_result_path(Path(out, "result.json"))
+        require_output_folder(Path(out))
     contests, charts = zip(*(_contest(name, design, threads) for name in names), strict=True)
     if out is not None:
         write_report(_page(contests, charts, design), Path(out))

@@ -7,7 +7,7 @@ from typing import Any
 from sherate.core.arrays import Seed
 from sherate.core.evidence import Page
 from sherate.core.parallel import thread_count
-from sherate.files.results import require_result_path, result_record, write_result
+from sherate.files.results import result_record, write_result
 from sherate.model.sigma import SigmaLike
 from sherate.numerics.streams import root_seed
 from sherate.rates.study import RateSettings, RateStudy, plan
@@ -29,11 +29,10 @@ def rate(
     planned, threads = plan(RateSettings(sigma, seed=root_seed(rng), **settings)), thread_count(threads)
     if out is None:
         return run_plans([planned], threads=threads)[0]
-    from sherate.report.pages import require_report_folder, write_report
+    from sherate.report.pages import require_output_folder, write_report
 
     folder, resolved = Path(out), planned.settings
-    require_report_folder(folder)
-    require_result_path(folder / "result.json")
+    require_output_folder(folder)
     (study,) = run_plans([planned], folder=folder, threads=threads)
     write_result(folder / "result.json", rate_record(study))
     summary = "How fast the estimate of $\\sigma^2$ converges as $h \\to 0$, beside the exponent that the paper claims."

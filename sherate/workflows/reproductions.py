@@ -11,7 +11,7 @@ from sherate.core.errors import require_choice
 from sherate.core.evidence import Link, Page, Table
 from sherate.core.parallel import thread_count
 from sherate.files.pieces import PieceStore
-from sherate.files.results import require_result_path, result_record, write_result
+from sherate.files.results import result_record, write_result
 from sherate.numerics.streams import root_seed
 from sherate.paper import exhibits
 from sherate.paper.exhibits import EXHIBITS
@@ -83,10 +83,9 @@ def reproduce(
     design, threads = design.as_printed() if as_printed else design, thread_count(threads)
     folder = None if out is None else Path(out)
     if folder:
-        from sherate.report.pages import require_report_folder
+        from sherate.report.pages import require_output_folder
 
-        require_report_folder(folder)
-        require_result_path(folder / "result.json")
+        require_output_folder(folder)
     finished: dict[tuple[str, Design], Mapping[Cells, Summary]] = {}
 
     def summaries(sigma: str, design: Design) -> Mapping[Cells, Summary]:

@@ -11,7 +11,7 @@ from sherate.core.errors import require_choice
 from sherate.core.evidence import Cell, Link, Page, Section, Table, Verdict, literal
 from sherate.core.parallel import thread_count
 from sherate.core.progress import track
-from sherate.files.results import require_result_path, result_record, write_result
+from sherate.files.results import result_record, write_result
 from sherate.numerics.streams import root_seed
 from sherate.paper.ledger import Finding, Outcome, Run, examine, ledger
 
@@ -87,10 +87,9 @@ def verify(
     ids = list(dict.fromkeys(require_choice("claim", id, known) for id in asked or known))
     run, outcomes = Run(full, root_seed(rng), thread_count(threads)), {}
     if out is not None:
-        from sherate.report.pages import require_report_folder, write_report
+        from sherate.report.pages import require_output_folder, write_report
 
-        require_report_folder(out := Path(out))
-        require_result_path(out / "result.json")
+        require_output_folder(out := Path(out))
     with track("Claims", len(ids)) as advance:
         for id in ids:
             outcomes[id] = examine(known[id], run)
