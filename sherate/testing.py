@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtri, ndtri, stdtr, stdtrit
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_finite, require_positive
-from sherate.core.evidence import Table, cell_text
-from sherate.rates.fit import RateFit, as_reals, fit_rate, level_text, require_steps, step_text
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_finite, require_positive
+from sherate._util.evidence import Table, cell_text
+from sherate.stats.rate_fit import RateFit, as_reals, fit_rate, level_text, require_steps, step_text
 
 __all__ = ["assert_rate"]
 

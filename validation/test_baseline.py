@@ -11,11 +11,11 @@ import pytest
 from scipy import stats
 
 import sherate
-from sherate.files.baselines import measures
-from sherate.files.studies import read_study
-from sherate.rates.comparison import compare
+from sherate.api.run import run_study
 from sherate.rates.study import RateSettings, plan
-from sherate.workflows.studies import run_study
+from sherate.stats.comparison import compare
+from sherate.studies.baseline_file import measures
+from sherate.studies.study_file import read_study
 
 STUDIES = Path(__file__).parent / "studies"
 STUDY, BASELINE = STUDIES / "regression.toml", STUDIES / "regression.baseline.json"

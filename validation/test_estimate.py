@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import sherate
+from sherate.api.compare import local_on_the_papers_data
 from sherate.paper.experiment import Design, U, truth
-from sherate.workflows.estimators import local_on_the_papers_data
 from validation.fields import solve
 from validation.spread import SIGMAS, trial
 

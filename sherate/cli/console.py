@@ -10,9 +10,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table as Grid
 from rich.text import Text
 
-from sherate.core import progress
-from sherate.core.evidence import Table, Verdict, cell_text, printable
-from sherate.core.plain import to_json
+from sherate._util import progress
+from sherate._util.evidence import Table, Verdict, cell_text, printable
+from sherate._util.plain import to_json
 
 _COLOURS = {Verdict.CONSISTENT: "blue", Verdict.CONTRADICTED: "bold red", Verdict.INCONCLUSIVE: "yellow"}
 

@@ -34,9 +34,9 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Estimate sigma^2(u) from a field. Exits with status 3 if the field does not fit the model."""
+    from sherate.api.estimate import estimate
     from sherate.cli import console
     from sherate.report.estimates import curve_table, estimate_record, summary
-    from sherate.workflows.estimates import estimate
 
     folder = Path(f"{file.stem}-estimate") if out is None else out
     with console.showing_progress():

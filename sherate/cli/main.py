@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sherate.core.errors import InputError
+from sherate._util.errors import InputError
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -45,7 +45,7 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError, MemoryError) as error:
-        from sherate.core.evidence import printable
+        from sherate._util.evidence import printable
 
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Compute the squared normalizer (7) or (9) of the predictor, with its error."""
     from sherate.cli import console
-    from sherate.workflows import normalizers
+    from sherate.theory import normalizers
 
     with console.showing_progress():
         result = normalizers.normalizer(

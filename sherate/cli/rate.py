@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from sherate._util.errors import InputError
 from sherate.cli import options
-from sherate.core.errors import InputError
 
 
 def command(
@@ -31,10 +31,11 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Measure the exponent in h of the L^p error, and judge the paper's claim."""
+    from sherate.api.rate import rate, rate_record
     from sherate.cli import console
     from sherate.model.formula import parse
     from sherate.rates.settings import levels_in
-    from sherate.workflows.rates import rate, rate_record
+    from sherate.report.rates import exponent_table, level_table, route_note
 
     ends = levels_in(levels or "")
     if levels is not None and not ends:
@@ -63,10 +64,10 @@ def command(
     if json:
         console.print_json(rate_record(study))
         return
-    console.print_table(study.central_fit.table())
-    console.print_table(study.table())
+    console.print_table(level_table(study.central_fit))
+    console.print_table(exponent_table(study))
     for one in study.fits:
         console.say(f"p = {one.p:g}: {one.reason}")
-    console.say(study.route_note.replace("$", ""))
+    console.say(route_note(study).replace("$", ""))
     if out is not None:
         console.say(f"Wrote {out / 'report.html'} and {out / 'result.json'}.")

@@ -25,8 +25,8 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Make the paper's Figures 1 to 5 and Tables 2 to 6, at the paper's size."""
+    from sherate.api.reproduce import agreement, reproduce
     from sherate.cli import console
-    from sherate.workflows.reproductions import agreement, reproduce
 
     with console.showing_progress():
         made = reproduce(

@@ -25,8 +25,8 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Measure rates over a grid of settings. After an interruption, the same command resumes."""
+    from sherate.api.run import run_study, study_cost
     from sherate.cli import console
-    from sherate.workflows.studies import run_study, study_cost
 
     if dry_run:
         (console.print_json if json else console.print_table)(study_cost(study))

@@ -32,8 +32,8 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Simulate the equation by the scheme (12). The defaults are the paper's model (11)."""
+    from sherate.api.simulate import simulate
     from sherate.cli import console
-    from sherate.workflows.simulations import simulate
 
     with console.showing_progress():
         field = simulate(

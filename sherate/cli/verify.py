@@ -18,10 +18,10 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Compute which of the paper's claims hold. Exit with status 1 if a verdict differs from the recorded one."""
+    from sherate._util.evidence import Table
+    from sherate.api.verify import verify
     from sherate.cli import console
-    from sherate.core.evidence import Table
     from sherate.paper.ledger import ledger
-    from sherate.workflows.verification import verify
 
     if names:
         headers, rows = (

@@ -7,23 +7,24 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_positive
-from sherate.estimation import diagnostics
-from sherate.estimation.calibration import Calibration
-from sherate.estimation.check import Finding, ModelCheck, checkerboard_findings, roughness_findings
-from sherate.estimation.curve import Curve, constancy
-from sherate.estimation.increments import increments
-from sherate.estimation.local import LocalFit, fit_local
-from sherate.estimation.matching import DECAY, DRIFT
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_positive
+from sherate.estimation.local import diagnostics
+from sherate.estimation.local.calibration import Calibration
+from sherate.estimation.local.check import Finding, ModelCheck, checkerboard_findings, roughness_findings
+from sherate.estimation.local.curve import Curve, constancy
+from sherate.estimation.local.fit import LocalFit, fit_local
+from sherate.estimation.local.increments import increments
+from sherate.estimation.local.matching import DECAY, DRIFT
+from sherate.estimation.local.sample import draw_sample, without_stuck_sites
 from sherate.estimation.result import Estimate
-from sherate.estimation.sample import draw_sample, without_stuck_sites
-from sherate.estimation.window import Window
+from sherate.estimation.window.window import Window
 from sherate.model.equation import Equation
 from sherate.model.field import Field
 from sherate.model.formula import Formula
+from sherate.model.model import Model
 from sherate.model.operator import Coefficients, Operator
-from sherate.numerics.regression import regress
+from sherate.stats.regression import regress
 
 _POINTS, _LEAST_LEVELS = 401, 12
 _PAPER_POINTS, _LEAST_GROUPS = 1_000_000, 20
@@ -127,7 +128,9 @@ def paper_estimate(
     beta: float | None,
 ) -> Estimate:
     """The predictor (5) with the exact normalizer. By default h is the least that the data allow, and eps = h."""
-    from sherate.estimation.predictor import predict  # it loads the simulator, which the local method can do without
+    from sherate.estimation.window.predictor import (
+        predict,  # it loads the simulator, which the local method can do without
+    )
 
     h = field.dx * math.ceil(math.sqrt(field.dt) / field.dx - 1e-6) if h is None else require_positive("h", h)
     eps = max(h, h * h) if eps is None else eps
@@ -135,8 +138,8 @@ def paper_estimate(
     a = field.settings.get("diffusivity") if diffusivity is None else diffusivity
     Window(h, eps, field.dx, field.dt, field.dim)  # refuses a bad window before the check is run
     drift = field.settings.get("drift", 0)
-    operator = Equation.parse(
-        0, u0=u0 or 0, diffusivity=0.5 if a is None else a, drift=drift, beta=noise, dim=field.dim
+    operator = Equation.of(
+        Model(0, diffusivity=0.5 if a is None else a, drift=drift, beta=noise, dim=field.dim), u0 or 0
     ).operator
     on_a_line = field.dim == 1 and noise is None and operator.heat_diffusivity is not None
     result, fit = _examine(field, request, in_full=on_a_line, beta=noise)

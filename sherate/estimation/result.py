@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Panel
-from sherate.estimation.check import ModelCheck
+from sherate._util.arrays import Array
+from sherate._util.evidence import Panel
+from sherate.estimation.local.check import ModelCheck
 
 
 def _nothing() -> Array:

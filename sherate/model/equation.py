@@ -1,45 +1,47 @@
-"""The equation Lu = sigma(u) W' with its initial value."""
+"""A model with its initial value."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError
+from sherate.model.expression import Expression
 from sherate.model.formula import Formula, parse
 from sherate.model.grid import AXIS_NAMES, Grid, coordinates, describe_site
-from sherate.model.noise import check_noise
-from sherate.model.operator import Coefficients, Operator
-from sherate.model.sigma import Sigma, SigmaLike, as_sigma
-from sherate.numerics.expression import Expression
+from sherate.model.model import Model
+from sherate.model.noise import Noise
+from sherate.model.operator import Operator
+from sherate.model.sigma import Sigma, SigmaLike
 
 
 @dataclass(frozen=True)
 class Equation:
-    sigma: Sigma
-    operator: Operator
-    beta: float | None
+    model: Model
     u0: Expression
 
     @classmethod
-    def parse(
-        cls,
-        sigma: SigmaLike,
-        *,
-        u0: Formula = 0,
-        diffusivity: Coefficients = 0.5,
-        drift: Coefficients = 0,
-        beta: float | None = None,
-        dim: int = 1,
-    ) -> "Equation":
-        check_noise(beta, dim)
-        return cls(
-            as_sigma(sigma), Operator.parse(diffusivity, drift, dim=dim), beta, parse(u0, AXIS_NAMES[:dim], "u0")
-        )
+    def of(cls, model: Model, u0: Formula = 0) -> "Equation":
+        return cls(model, parse(u0, AXIS_NAMES[: model.dim], "u0"))
+
+    def with_sigma(self, sigma: SigmaLike) -> "Equation":
+        return Equation(self.model.replace(sigma=sigma), self.u0)
+
+    @property
+    def sigma(self) -> Sigma:
+        return self.model.sigma
+
+    @property
+    def operator(self) -> Operator:
+        return self.model.operator
+
+    @property
+    def noise(self) -> Noise:
+        return self.model.noise
 
     @property
     def dim(self) -> int:
-        return self.operator.dim
+        return self.model.dim
 
     def initial_frame(self, grid: Grid) -> Array:
         frame = np.zeros(grid.shape)

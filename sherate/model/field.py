@@ -1,18 +1,18 @@
 """A field: a stream of blocks of frames, which can be replayed."""
 
-import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import require_memory
-from sherate.core.parallel import map_in_order
-from sherate.core.progress import track
+from sherate._util.arrays import Array
+from sherate._util.errors import require_memory
+from sherate._util.parallel import map_in_order
+from sherate._util.progress import track
+from sherate.model.provenance import Provenance
 
 BLOCK_VALUES = 2**18  # few enough to stay in cache, enough to hide Python's cost a block
 
@@ -29,8 +29,8 @@ class Field:
         NaN marks a missing value, and a frame of NaN a gap in time.
     axes
         The evenly spaced positions along each direction of space.
-    settings
-        How the field was simulated, where that is known: the keyword arguments of `sherate.simulate`.
+    provenance
+        How the field was simulated, where that is known.
     notes
         How a file was read, in plain sentences.
     """
@@ -45,7 +45,7 @@ class Field:
     time_unit: str = ""
     space_unit: str = ""
     value_unit: str = ""
-    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    provenance: Provenance | None = None
     notes: Sequence[str] = ()
 
     @classmethod
@@ -59,6 +59,11 @@ class Field:
                 yield np.ascontiguousarray(u[path, start : start + rows], dtype=dtype)
 
         return cls(blocks, u.shape[0], u.shape[1], dt, axes, dtype=dtype, **details)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments of `sherate.simulate` that made the field; empty if they are not known."""
+        return self.provenance.settings if self.provenance else {}
 
     @property
     def dim(self) -> int:

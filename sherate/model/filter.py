@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
 from sherate.model.operator import Operator
 from sherate.numerics.differences import Difference
 

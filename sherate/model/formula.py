@@ -7,8 +7,8 @@ from collections.abc import Collection
 from functools import reduce
 from numbers import Real
 
-from sherate.core.errors import InputError, require_finite
-from sherate.numerics.expression import MAX_SIZE, OPERATIONS, Expression, TooLargeError, apply, number, variable
+from sherate._util.errors import InputError, require_finite
+from sherate.model.expression import MAX_SIZE, OPERATIONS, Expression, TooLargeError, apply, number, variable
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 100

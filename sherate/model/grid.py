@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_choice, require_count, require_memory, require_positive
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_choice, require_count, require_memory, require_positive
 
 BOUNDARIES = ("dirichlet", "neumann", "periodic")
 AXIS_NAMES = ("x", "y", "z")

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_count
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_count
+from sherate.model.expression import Expression, number
 from sherate.model.formula import Formula, parse_list
 from sherate.model.grid import AXIS_NAMES, coordinates, describe_site
 from sherate.numerics.differences import Difference, Offset, first_difference, second_difference
-from sherate.numerics.expression import Expression, number
 
 Coefficients = Formula | Sequence[Formula] | Sequence[Sequence[Formula]]
 Term = tuple[Expression, Difference]

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError
+from sherate.model.expression import Expression, Tracer, number, variable
 from sherate.model.formula import Formula, parse
-from sherate.numerics.expression import Expression, Tracer, number, variable
 
 TABLE_1 = {
     "sigma1": "0.1",
@@ -27,16 +27,19 @@ SigmaLike = Formula | Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class Sigma:
-    """sigma as a function of arrays. `expression` is None for a Python function that is no formula."""
+    """sigma as a function of arrays. It has an `expression`, or else a Python `function` that is no formula."""
 
-    label: str
+    label: str = field(compare=False)
     expression: Expression | None
-    function: Callable[[Array], Any]
+    function: Callable[[Any], Any] | None = None
 
     def __call__(self, u: Array | float) -> Array:
         u = np.asarray(u, float)
+        if self.expression is not None:
+            return self.expression(u=u)
+        assert self.function is not None
         with np.errstate(all="ignore"):
-            return np.broadcast_to(np.asarray(self.function(u), float), u.shape)
+            return np.broadcast_to(np.asarray(_on_array(self.function, u), float), u.shape)
 
     @property
     def constant(self) -> float | None:
@@ -50,14 +53,14 @@ def as_sigma(sigma: SigmaLike) -> Sigma:
     if callable(sigma):
         label, expression = f"the function {getattr(sigma, '__name__', type(sigma).__name__)}", _traced(sigma)
         if expression is None:
-            return Sigma(label, None, _on_arrays(sigma))
+            return Sigma(label, None, sigma)
     else:
         label = str(sigma)
         name = label.strip().lower()
         if name.startswith("sigma") and name not in TABLE_1:
             raise InputError(f"Unknown sigma {label[:60]!r}; use sigma1 ... sigma7, or a formula in u.")
         expression = parse(TABLE_1.get(name, sigma), ["u"], "sigma")
-    return Sigma(label, expression, lambda u: expression(u=u))
+    return Sigma(label, expression)
 
 
 def _traced(function: Callable[[Any], Any]) -> Expression | None:
@@ -67,16 +70,11 @@ def _traced(function: Callable[[Any], Any]) -> Expression | None:
     return None
 
 
-def _on_arrays(function: Callable[[Any], Any]) -> Callable[[Array], Any]:
-    one_by_one = np.vectorize(function, otypes=[float])
-
-    def call(u: Array) -> Any:
-        with suppress(TypeError, ValueError):  # what math.sin and `if` raise when given an array
-            return np.broadcast_to(function(u.copy()), u.shape)
-        try:
-            return one_by_one(u)
-        except (TypeError, ValueError, ArithmeticError, LookupError) as error:
-            reach = f"u from {u.min():.6g} to {u.max():.6g}"
-            raise InputError(f"sigma raised {error!r} for {reach}; it must return a number for every u.") from error
-
-    return call
+def _on_array(function: Callable[[Any], Any], u: Array) -> Any:
+    with suppress(TypeError, ValueError):  # what math.sin and `if` raise when given an array
+        return np.broadcast_to(function(u.copy()), u.shape)
+    try:
+        return np.vectorize(function, otypes=[float])(u)
+    except (TypeError, ValueError, ArithmeticError, LookupError) as error:
+        reach = f"u from {u.min():.6g} to {u.max():.6g}"
+        raise InputError(f"sigma raised {error!r} for {reach}; it must return a number for every u.") from error

@@ -1,1 +1,1 @@
-"""Finite differences, vector maths, random streams, quadrature and regression."""
+"""Finite differences, quadrature and Richardson extrapolation."""

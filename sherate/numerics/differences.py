@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_choice
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_choice
 
 Offset = tuple[int, ...]
 STENCILS = ("forward", "centred")

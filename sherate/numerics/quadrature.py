@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial.laguerre import laggauss
 from numpy.polynomial.legendre import leggauss
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
 
 # Phase past which a wave's tail is taken along a vertical line. It exceeds every Laguerre node, so that the line
 # stays within 45 degrees of the real axis, where Gaussians decay.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sherate.core.evidence import Chart, Panel, Series, Table, Verdict
+from sherate._util.evidence import Chart, Panel, Series, Table, Verdict
 from sherate.paper.ledger import Finding, overall
-from sherate.rates.fit import fit_rate, step_text
-from sherate.rates.verdict import judge
+from sherate.stats.rate_fit import fit_rate, step_text
+from sherate.stats.verdict import judge
 
 GROWTH_MARGIN = 0.002  # a ratio that creeps up to its limit still shows a small exponent
 _FITTED_POINTS = 4

@@ -6,13 +6,13 @@ from itertools import product
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.model.noise import roughness
+from sherate._util.arrays import Array
+from sherate.model.noise import ScaleFree, White, scale_free
 from sherate.paper.comparisons import Approach
 from sherate.paper.ledger import Run
 from sherate.theory.bessel_form import split_remainder
 from sherate.theory.exponents import theorem_rho
-from sherate.theory.moments import WindowMoments, window_moments
+from sherate.theory.moments import WindowMoments, moments_of
 from sherate.theory.setting import Setting
 
 STEPS = 2.0 ** -np.array([8, 16, 32, 48, 64, 80, 96])
@@ -29,11 +29,11 @@ class Case:
     t0: float = 0.25
 
     @property
-    def decay(self) -> float:
-        return roughness(self.beta)
+    def noise(self) -> ScaleFree:
+        return scale_free(self.beta, self.dim)
 
     def setting(self, h: float) -> Setting:
-        return Setting(h, h**self.rho, self.beta, self.dim, self.t0, self.stencil)
+        return Setting(h, h**self.rho, self.noise, self.t0, self.stencil)
 
     def moment(self, name: str) -> Array:
         """One attribute of `WindowMoments` at each step."""
@@ -53,7 +53,7 @@ class Case:
 
 
 def noise_label(beta: float | None, dim: int) -> str:
-    return "white noise" if beta is None else f"beta = {beta:g}, d = {dim}"
+    return scale_free(beta, dim).label
 
 
 def noises(run: Run) -> list[tuple[float, int]]:
@@ -63,16 +63,16 @@ def noises(run: Run) -> list[tuple[float, int]]:
 
 
 def riesz_cases(run: Run) -> list[Case]:
-    return [Case(beta, dim, rho) for beta, dim in noises(run) for rho in (theorem_rho(beta), 0.2, 0.9)]
+    return [Case(beta, dim, rho) for beta, dim in noises(run) for rho in (theorem_rho(scale_free(beta)), 0.2, 0.9)]
 
 
 def white_cases() -> list[Case]:
-    return [Case(None, 1, rho) for rho in (theorem_rho(None), 0.5, 0.2)]
+    return [Case(None, 1, rho) for rho in (theorem_rho(White()), 0.5, 0.2)]
 
 
 @cache
 def _moments(case: Case) -> list[WindowMoments]:
-    return [window_moments(**vars(case.setting(h))) for h in STEPS]
+    return [moments_of(case.setting(h)) for h in STEPS]
 
 
 @cache

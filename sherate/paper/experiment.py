@@ -10,18 +10,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_count, require_memory, require_positive
-from sherate.core.parallel import thread_count
-from sherate.core.progress import track
-from sherate.estimation.predictor import predict
-from sherate.estimation.window import Window
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_count, require_memory, require_positive
+from sherate._util.parallel import thread_count
+from sherate._util.progress import track
+from sherate.estimation.window.predictor import predict
+from sherate.estimation.window.window import Window
 from sherate.model.field import Field
 from sherate.model.grid import Grid
+from sherate.model.noise import White
 from sherate.model.operator import Operator
 from sherate.model.sigma import TABLE_1, as_sigma
-from sherate.numerics.regression import Regression, regress
 from sherate.simulation.ensemble import stream
+from sherate.stats.regression import Regression, regress
 from sherate.theory.lattice import Lattice, filter_variance
 
 Cells = tuple[int, int]
@@ -168,7 +169,7 @@ def exact_gain(cells: Cells, nx: int, *, steps: int = 2, diffusivity: float = 0.
     """The mean of (18) over sigma^2, for constant sigma, at t0 = 1/2 and away from the ends. Nothing is simulated."""
     h, eps, dt = cells[0] / nx, cells[1] / nx, 1 / (steps * nx**2)
     filter = Window(h, eps, 1 / nx, dt, edges=edges).filter(Operator.parse(diffusivity, 0, dim=1), "centred")
-    lattice = Lattice(Operator.parse(0.5, 0, dim=1), Grid(nx), dt)
+    lattice = Lattice(Operator.parse(0.5, 0, dim=1), Grid(nx), dt, White())
     return float(filter_variance(filter, lattice, t0=0.5)) / (2 * eps**2)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, TypeVar
 
-from sherate.core.evidence import Chart, Table, Verdict
+from sherate._util.evidence import Chart, Table, Verdict
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Chart, Panel, Series, Table, Verdict
+from sherate._util.arrays import Array
+from sherate._util.evidence import Chart, Panel, Series, Table, Verdict
 from sherate.paper.experiment import Cells, Design, Measured, Samples, U, replicates, sample, truth, window_label
 from sherate.paper.ledger import Finding, Run, overall
 

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from sherate.core.evidence import Cell, Series, Table, Verdict
+from sherate._util.evidence import Cell, Panel, Series, Table, Verdict
+from sherate.model.noise import scale_free
 from sherate.paper.ledger import Finding, Run
-from sherate.rates.fit import RateFit, step_text
-from sherate.rates.study import RateSettings, RateStudy, measure
+from sherate.rates.study import RateSettings, RateStudy, plan
+from sherate.stats.rate_fit import RateFit, step_text
+from sherate.studies.runner import run_plans
 from sherate.theory.exponents import holder_exponent, theorem_rho
 
 SMOOTH, KINKED = "0.5+1/(1+u**2)", "0.5+1/(1+abs(u))"
@@ -33,7 +35,9 @@ def settings_for(name: str, beta: float | None = None, dim: int = 1, **settings:
     Finer ones still would have u move less than the nodes are apart.
     """
     if name == "kinked" and dim == 1:
-        movement = holder_exponent(beta) * settings.get("rho", theorem_rho(beta))  # u moves by h to this power
+        movement = holder_exponent(scale_free(beta)) * settings.get(
+            "rho", theorem_rho(scale_free(beta))
+        )  # u moves by h to this power
         settings["levels"] = math.ceil(3 / movement), math.floor(4.25 / movement)
     return RateSettings(SIGMAS[name], beta, dim, **settings)
 
@@ -45,7 +49,7 @@ def measured(run: Run, name: str, settings: RateSettings, *, quick: float, full:
 
 @cache
 def _study(settings: RateSettings, seconds: float, threads: int | None) -> RateStudy:
-    return measure(settings, seconds=seconds, threads=threads)
+    return run_plans([plan(settings, seconds=seconds)], threads=threads)[0]
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,18 @@ def table_of(cases: Sequence[Judged]) -> Table:
         ["case", "route, levels", "exponent", "lattice", "claimed", "verdict"],
         rows,
     )
+
+
+def case_panel(case: Case) -> Panel:
+    """The errors of a case against h, with the claimed slope through the first."""
+    first, claimed = case.study.fits[0].fit, case.study.claimed
+    series = [
+        Series(f"p = {one.p:g}: slope {one.fit.exponent:.3f}", one.fit.h, one.fit.error) for one in case.study.fits
+    ]
+    line = Series(
+        f"claimed slope {claimed:.3f}", first.h, first.error[0] * (first.h / first.h[0]) ** claimed, style="reference"
+    )
+    return Panel(case.name, "h", "Lᵖ error", [*series, line], log_x=True, log_y=True)
 
 
 def exponent_series(label: str, x: Sequence[float | None], studies: Sequence[RateStudy]) -> Series:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
 from sherate.paper.experiment import (
     WINDOWS,
     Cells,

@@ -5,20 +5,18 @@ The twin is independent of u(., t0), so subtracting sigma^2(u) times its estimat
 mean, removes the chi-squared noise and leaves no bias.
 """
 
-import dataclasses
 import math
 from functools import cached_property
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError
-from sherate.estimation.filtering import FilterPass, FilterPlan, Placed
-from sherate.estimation.residual import local_filters
-from sherate.estimation.window import Window
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError
+from sherate.estimation.window.filtering import FilterPass, FilterPlan, Placed
+from sherate.estimation.window.window import Window
 from sherate.model.equation import Equation
 from sherate.model.filter import Filter
-from sherate.model.sigma import as_sigma
+from sherate.rates.ideal_stencil import local_filters
 from sherate.rates.norms import Scores
 from sherate.rates.sampling import Sampler, Samples
 from sherate.rates.settings import Estimator, RateSettings
@@ -40,7 +38,7 @@ class _Direct(Sampler):
         super().__init__(settings, equation, h, eps, coarsening)
         span, reach = (h * h, 8 * h) if settings.method == "local" else (eps + h * h, eps + 2 * h)
         # Under white noise the bias comes from within h of the window's ends, which two cells resolve poorly.
-        cells = 4 if settings.beta is None and settings.normalizer != "exact" else 2
+        cells = 4 if equation.noise.independent and settings.normalizer != "exact" else 2
         self.refinement = Refinement(
             equation, settings.t0, h / cells, reach=reach, span=span, sites=_SITES * bundle, coarsening=coarsening
         )
@@ -49,7 +47,7 @@ class _Direct(Sampler):
 
     @cached_property
     def _additive(self) -> Scheme:
-        return Scheme(dataclasses.replace(self.equation, sigma=as_sigma(1)), self.refinement.grid)
+        return Scheme(self.equation.with_sigma(1), self.refinement.grid)
 
     def _solutions(self, frame: Array) -> list[Solution]:
         t0 = self.settings.t0
@@ -88,14 +86,14 @@ class DirectFilter(_Direct):
     def _noiseless(self) -> Array | float:
         if not self.equation.u0.variables:
             return 0.0
-        schemes = self.refinement.schemes(dataclasses.replace(self.equation, sigma=as_sigma(0)))
+        schemes = self.refinement.schemes(self.equation.with_sigma(0))
         frame, noise = self.refinement.run(schemes, 0)
         return self._filtered([Solution(schemes[-1], frame, self.settings.t0)], noise)[0][0]
 
     def _variance(self, filter: Filter, history: float | None = None) -> Array:
         grid, anchors = self.refinement.grid, self.refinement.anchors
         sites = np.moveaxis(np.indices(grid.shape), 0, -1)[anchors]
-        t0, lattice = self.settings.t0, Lattice(self.equation.operator, grid, self.dt, self.equation.beta)
+        t0, lattice = self.settings.t0, Lattice(self.equation.operator, grid, self.dt, self.equation.noise)
         flat = sites.reshape(-1, grid.dim)
         return variance_at_anchors(filter, lattice, np.full(len(flat), t0), flat, history=history).reshape(
             sites.shape[:-1]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
 from sherate.rates.settings import RateSettings
 from sherate.theory.moments import window_moments
 

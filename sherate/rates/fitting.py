@@ -5,15 +5,16 @@ import math
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError
 from sherate.model.equation import Equation
+from sherate.model.noise import scale_free
 from sherate.rates.exact import Normalization
-from sherate.rates.fit import fit_rate
 from sherate.rates.norms import norms, with_each_left_out
 from sherate.rates.parts import Measured, Parts
 from sherate.rates.result import NormFit, RateStudy, RawMean
 from sherate.rates.settings import METHODS, RateSettings
+from sherate.stats.rate_fit import fit_rate
 from sherate.theory.exponents import claimed_exponent
 
 _DEEP_LEVELS = (100, 110, 120)
@@ -75,7 +76,7 @@ def _normalization_limit(settings: RateSettings, equation: Equation) -> Measured
 
 
 def _claimed(settings: RateSettings) -> float:
-    return claimed_exponent(settings.beta, settings.rho or math.nan)
+    return claimed_exponent(scale_free(settings.beta), settings.rho or math.nan)
 
 
 def _h(settings: RateSettings) -> Array:

@@ -10,11 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError
-from sherate.estimation.window import ball_weights
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError
+from sherate.estimation.window.window import ball_weights
 from sherate.model.equation import Equation
-from sherate.model.noise import cell_covariance
 from sherate.numerics.differences import Difference, Offset
 from sherate.rates.exact import Normalization
 from sherate.rates.norms import Scores
@@ -41,7 +40,9 @@ class Isometry(Sampler):
         self.refinement = Refinement(
             equation, settings.t0, dx, reach=eps, span=eps, sites=_SITES * bundle, coarsening=coarsening
         )
-        self.least_spacing = 1 if equation.beta is None else 2  # white noise gives enough anchors to resolve a kink
+        self.least_spacing = (
+            1 if equation.noise.independent else 2
+        )  # white noise gives enough anchors to resolve a kink
         ball_cells = (2 * eps / self.refinement.dx + 1) ** equation.dim
         if ball_cells > _MOST_BALL_CELLS:
             raise InputError(
@@ -60,11 +61,11 @@ class Isometry(Sampler):
     @cached_property
     def _pairs(self) -> dict[Offset, Difference]:
         """For each separation of two cells of the ball, each such pair's share of the variance of the noise in it."""
-        weights, beta = ball_weights(self.eps / self.refinement.dx, self.equation.dim), self.equation.beta
+        weights, noise = ball_weights(self.eps / self.refinement.dx, self.equation.dim), self.equation.noise
         cells, weights = np.argwhere(weights) - weights.shape[0] // 2, weights[weights > 0]
-        covariance = cell_covariance(np.arange(np.ptp(cells) + 1), beta, self.equation.dim)
+        covariance = noise.cell_covariance(np.arange(np.ptp(cells) + 1))
         shares = np.outer(
-            weights, 1 if beta is None else weights
+            weights, 1 if noise.independent else weights
         )  # white noise in part of a cell has that part's variance
         shares = shares * covariance[tuple(np.moveaxis(abs(cells[:, None] - cells), -1, 0))]
         pairs: dict[Offset, dict[Offset, float]] = defaultdict(dict)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import erf, ndtr
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
 
 _KNOTS = np.linspace(-2, 2, 9)
 _LAST_SCORE = 3.0  # the outer 0.13% at each end share one node, where single samples would swamp a high power

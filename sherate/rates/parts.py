@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Verdict
-from sherate.rates.fit import RateFit, step_text
-from sherate.rates.verdict import Judgement, judge
+from sherate._util.arrays import Array
+from sherate._util.evidence import Verdict
+from sherate.stats.rate_fit import RateFit, step_text
+from sherate.stats.verdict import Judgement, judge
 
 MARGIN = 0.1  # of the claimed exponent
 _MOST_NOISE = 0.5

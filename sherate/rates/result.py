@@ -1,24 +1,15 @@
-"""The result of a rate study, as data, tables and charts."""
+"""The result of a rate study."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Cell, Chart, Panel, Section, Series, Table, Verdict, literal
-from sherate.rates.fit import RateFit, step_text
+from sherate._util.arrays import Array
+from sherate._util.evidence import Verdict
 from sherate.rates.parts import Parts
 from sherate.rates.settings import RateSettings
-
-_ROUTE_NOTES = {
-    "exact": "The exact route evaluates the error by quadrature, with no sampling and no lattice.",
-    "isometry": (
-        "The isometry route never applies $L^h$. It simulates the smoothing part of the error, and takes the "
-        "normalization part from the exact formulas."
-    ),
-    "direct": "The direct route runs the estimator itself, on a lattice finer than $h$.",
-}
+from sherate.stats.rate_fit import RateFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +54,6 @@ class NormFit:
     def reason(self) -> str:
         return self.parts.judge(self.claimed).reason
 
-    @property
-    def interval_text(self) -> str:
-        return "{:.3f} to {:.3f}".format(*self.fit.interval) if self.fit.degrees_of_freedom else "exact"
-
     def record(self) -> dict[str, Any]:
         names = "h error exponent interval standard_error degrees_of_freedom log_error_se local_slopes local_slope_se"
         smoothing = self.smoothing_fit
@@ -82,18 +69,6 @@ class NormFit:
             "lattice": self.coarse and {"coarse_error": self.coarse.error, "exponent_shift": self.lattice_shift},
         }
 
-    def table(self) -> Table:
-        table = self.fit.table(f"The L^{self.p:g} error")
-        if self.coarse is None:
-            return table
-        columns = self.normalization, self.smoothing, self.coarse.error / self.fit.error - 1
-        rows = [[*row, *map(float, more)] for row, *more in zip(table.rows, *columns, strict=True)]
-        return Table(table.caption, [*table.headers, "normalization", "smoothing", "relative change at 2 dx"], rows)
-
-    def series(self, label: str) -> Series:
-        spread = np.exp(1.96 * self.fit.log_error_se)
-        return Series(label, self.fit.h, self.fit.error, self.fit.error / spread, self.fit.error * spread, "measured")
-
 
 @dataclass(frozen=True, eq=False)
 class RawMean:
@@ -106,11 +81,6 @@ class RawMean:
     degrees_of_freedom: int
     expected: Array
     coarse_expected: Array
-
-    def table(self) -> Table:
-        columns = map(step_text, self.h), self.mean.tolist(), self.standard_error.tolist(), self.expected.tolist()
-        headers = ["h", "mean", "s.e.", "normalization part alone"]
-        return Table("The mean estimate, with no control variate", headers, list(zip(*columns, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,10 +107,6 @@ class RateStudy:
         """The fit whose p is nearest to 2, which is shown in detail."""
         return min(self.fits, key=lambda one: abs(one.p - 2))
 
-    @property
-    def route_note(self) -> str:
-        return _ROUTE_NOTES[str(self.settings.route)]
-
     def record(self) -> dict[str, Any]:
         return {
             "claimed": self.claimed,
@@ -149,47 +115,3 @@ class RateStudy:
             "raw_mean": self.raw_mean,
             "normalization_limit": self.normalization_limit,
         }
-
-    def table(self) -> Table:
-        rows: list[list[Cell]] = [
-            [f"{one.p:g}", f"{one.fit.exponent:.3f}", one.interval_text, f"{self.claimed:.3f}", one.verdict]
-            for one in self.fits
-        ]
-        return Table(
-            "The exponent of the L^p error in h", ["p", "exponent", "95% interval", "claimed", "verdict"], rows
-        )
-
-    def panel(self, title: str) -> Panel:
-        """The errors against h, with the claimed slope through the first."""
-        first = self.fits[0].fit
-        claimed = first.error[0] * (first.h / first.h[0]) ** self.claimed
-        same = all(np.allclose(one.fit.error, first.error, rtol=1e-3, atol=0) for one in self.fits[1:])
-        if same and len(self.fits) > 1:
-            series = [self.fits[0].series(f"every p: slope {first.exponent:.3f}")]
-        else:
-            series = [one.series(f"p = {one.p:g}: slope {one.fit.exponent:.3f}") for one in self.fits]
-        reference = Series(f"claimed slope {self.claimed:.3f}", first.h, claimed, style="reference")
-        return Panel(title, "h", "Lᵖ error", [*series, reference], log_x=True, log_y=True)
-
-    def chart(self, name: str = "rate") -> Chart:
-        panels, one = [self.panel("Error")], self.central_fit
-        if one.smoothing_fit is not None and one.normalization.min() > 1e-12 * one.fit.error.max():
-            parts = [Series(part, one.fit.h, getattr(one, part)) for part in ("normalization", "smoothing")]
-            title = f"Its parts, p = {one.p:g}"
-            panels.append(Panel(title, "h", "Lᵖ norm", [one.series("total"), *parts], log_x=True, log_y=True))
-        return Chart(name, "The error against h, with 95% bars where it is sampled.", panels, columns=len(panels))
-
-    def section(self) -> Section:
-        settings = self.settings.described()
-        listed = ", ".join(f"{name} = {value}" for name, value in settings.items() if value is not None)
-        reasons = "\n".join(f"- $p = {one.p:g}$, **{one.verdict}**. {literal(one.reason)}" for one in self.fits)
-        text = (
-            f"{reasons}\n\n{self.route_note} An interval covers the least-squares slope over these "
-            f"levels, not the limit as $h \\to 0$.\n\nSettings: {literal(listed)}."
-        )
-        tables = [
-            self.table(),
-            *(one.table() for one in self.fits),
-            *([self.raw_mean.table()] if self.raw_mean else []),
-        ]
-        return Section("Rate", text, tables, [self.chart()])

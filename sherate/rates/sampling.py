@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
 from sherate.model.equation import Equation
 from sherate.rates.norms import Scores
 from sherate.rates.settings import RateSettings
@@ -48,7 +48,7 @@ class Sampler(ABC):
     @property
     def cost(self) -> float:
         """Seconds for one path."""
-        noise = 0 if self.equation.beta is None else _RIESZ_NOISE[self.equation.dim]
+        noise = 0 if self.equation.noise.independent else _RIESZ_NOISE[self.equation.dim]
         after = self.refinement.sites * self.steps
         return _PATH + self.refinement.updates * (_UPDATE + noise) + after * (self.solutions * _UPDATE + noise)
 

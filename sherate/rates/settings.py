@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_choice, require_count, require_finite
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_choice, require_count, require_finite
+from sherate._util.seeds import root_seed
 from sherate.model.equation import Equation
 from sherate.model.formula import Formula
 from sherate.model.grid import Grid
+from sherate.model.model import Model
+from sherate.model.noise import scale_free
 from sherate.model.operator import Coefficients
 from sherate.model.sigma import SigmaLike
 from sherate.numerics.differences import STENCILS
-from sherate.numerics.streams import root_seed
 from sherate.theory.exponents import theorem_rho
 from sherate.theory.setting import NORMALIZERS
 
@@ -70,8 +72,8 @@ class RateSettings:
     seed: int = 0
 
     def equation(self) -> Equation:
-        return Equation.parse(
-            self.sigma, u0=self.u0, diffusivity=self.diffusivity, drift=self.drift, beta=self.beta, dim=self.dim
+        return Equation.of(
+            Model(self.sigma, diffusivity=self.diffusivity, drift=self.drift, beta=self.beta, dim=self.dim), self.u0
         )
 
     def estimator(self) -> Estimator | None:
@@ -114,9 +116,9 @@ def resolve(settings: RateSettings) -> RateSettings:
         raise InputError(
             f"sigma is {equation.sigma.constant:g}; give one from 1e-50 to 1e50, or there is no error to fit."
         )
-    if settings.method == "local" and (settings.beta is not None or equation.operator.heat_diffusivity is None):
+    if settings.method == "local" and (not equation.noise.independent or equation.operator.heat_diffusivity is None):
         raise InputError("method local is for white noise, a constant diffusivity and no drift; use method paper.")
-    rho = theorem_rho(settings.beta) if settings.rho is None else require_finite("rho", settings.rho)
+    rho = theorem_rho(scale_free(settings.beta)) if settings.rho is None else require_finite("rho", settings.rho)
     if not 0.05 <= rho <= 1:
         raise InputError(f"rho is {rho:g}; give a number from 0.05 to 1.")
     if not 0 <= require_finite("t0", settings.t0) <= 1e4:

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError, require_memory
-from sherate.core.parallel import map_in_order, stop_if_abandoned
-from sherate.core.progress import track
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_memory
+from sherate._util.parallel import stop_if_abandoned
 from sherate.model.equation import Equation
 from sherate.model.grid import MAX_CELLS
 from sherate.rates.exact import Normalization
@@ -132,13 +131,3 @@ def combine(plan: Plan, pieces: Sequence[Mapping[str, Array]]) -> RateStudy:
     sums = np.array([piece["sums"] for piece in pieces])
     groups = np.array([sums[group::_GROUPS].sum(0) for group in range(min(_GROUPS, len(sums)))])
     return simulated_study(plan.settings, plan.equation, groups, plan.cost)
-
-
-def measure(settings: RateSettings, *, seconds: float = DEFAULT_SECONDS, threads: int | None = None) -> RateStudy:
-    """Plan, run and combine a study in memory."""
-    planned, pieces = plan(settings, seconds=seconds), []
-    with track("Pieces", planned.pieces) as advance:
-        for piece in map_in_order(lambda index: run_piece(planned, index), range(planned.pieces), threads):
-            pieces.append(piece)
-            advance(1)
-    return combine(planned, pieces)

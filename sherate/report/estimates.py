@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from sherate.core.atomic import replacing, require_folder
-from sherate.core.errors import InputError
-from sherate.core.evidence import Chart, Panel, Series, Table
+from sherate._util.atomic import replacing, require_folder
+from sherate._util.errors import InputError
+from sherate._util.evidence import Chart, Panel, Series, Table
 from sherate.estimation.result import Estimate
-from sherate.files.results import require_result_path, result_record, write_result
+from sherate.io.results import require_result_path, result_record, write_result
 
 _BESIDE = ("estimate.csv", "estimate.png", "check.png")
 COLUMNS = ("u", "sigma_sq", "lower", "upper", "simultaneous_lower", "simultaneous_upper")

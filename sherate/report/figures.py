@@ -18,10 +18,10 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from sherate.core.arrays import Array
-from sherate.core.atomic import replacing
-from sherate.core.errors import require_choice
-from sherate.core.evidence import Chart, Panel, Picture, Series, printable
+from sherate._util.arrays import Array
+from sherate._util.atomic import replacing
+from sherate._util.errors import require_choice
+from sherate._util.evidence import Chart, Panel, Picture, Series, printable
 
 DPI = 140
 

@@ -14,7 +14,7 @@ from mdit_py_plugins.anchors import anchors_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from PIL import Image
 
-from sherate.core.evidence import Verdict
+from sherate._util.evidence import Verdict
 from sherate.report.figures import DPI
 
 # The sign tells verdicts apart without colour.

@@ -7,12 +7,12 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from mdit_py_plugins.anchors.index import slugify
 
-from sherate.core.atomic import replacing, require_folder
-from sherate.core.errors import InputError
-from sherate.core.evidence import Cell, Chart, Link, Page, Table, Verdict, cell_text, literal, printable
-from sherate.core.plain import versions
-from sherate.core.progress import track
-from sherate.files.results import require_result_path
+from sherate._util.atomic import replacing, require_folder
+from sherate._util.errors import InputError
+from sherate._util.evidence import Cell, Chart, Link, Page, Table, Verdict, cell_text, literal, printable
+from sherate._util.plain import versions
+from sherate._util.progress import track
+from sherate.io.results import require_result_path
 from sherate.report.figures import render
 from sherate.report.html import BADGES, to_html
 

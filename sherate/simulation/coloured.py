@@ -6,28 +6,28 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
-from sherate.core.arrays import Array
-from sherate.core.errors import require_memory
-from sherate.model.noise import torus_spectrum
-from sherate.numerics.streams import normals
+from sherate._util.arrays import Array
+from sherate._util.errors import require_memory
+from sherate.model.noise import Noise
+from sherate.simulation._jit.streams import normals
 
 _BATCH_VALUES = 2**15  # of the torus, transformed in one call
 
 
 @lru_cache(maxsize=32)
-def _amplitudes(torus: int, beta: float, dim: int) -> Array:
-    require_memory("Riesz noise on this grid", 80.0 * torus**dim, "lower nx")
-    root = np.sqrt(torus_spectrum(torus, beta, dim) / torus**dim).astype(np.float32)
+def _amplitudes(torus: int, noise: Noise, dx: float) -> Array:
+    require_memory("Riesz noise on this grid", 80.0 * torus**noise.dim, "lower nx")
+    root = np.sqrt(noise.torus_spectrum(torus, dx) / noise.cell_variance(dx) / torus**noise.dim).astype(np.float32)
     return np.repeat(root, 2, axis=-1)  # once for the real part and once for the imaginary
 
 
-def riesz_frames(state: Array, sites: int, beta: float, dim: int, *, periodic: bool) -> Iterator[Array]:
-    """Yield batches [pair, 2, x, ...] of independent frames with the covariance of unit cells, without end.
+def coloured_frames(state: Array, sites: int, noise: Noise, dx: float, *, periodic: bool) -> Iterator[Array]:
+    """Yield batches [pair, 2, x, ...] of independent frames with variance 1, without end.
 
     A bounded grid is cut from a torus twice its size, so that no two of its sites are closer the other way round.
     """
-    torus = sites if periodic else 2 * fft.next_fast_len(sites, real=True)
-    amplitudes = _amplitudes(torus, beta, dim)
+    torus = sites if periodic else 2 * fft.next_fast_len(-(-noise.embedding(sites, dx) // 2), real=True)
+    amplitudes, dim = _amplitudes(torus, noise, dx), noise.dim
     shape = (max(_BATCH_VALUES // torus**dim, 8 if dim == 1 and torus <= 2**17 else 1), *amplitudes.shape)
     while True:
         parts = normals(state, int(np.prod(shape))).reshape(shape)

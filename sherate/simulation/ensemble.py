@@ -5,15 +5,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sherate.core.arrays import Array, Index, Seed
-from sherate.core.errors import InputError, require_choice, require_count, require_positive
+from sherate._util.arrays import Array, Index, Seed
+from sherate._util.errors import InputError, require_choice, require_count, require_positive
+from sherate._util.seeds import root_seed
 from sherate.model.equation import Equation
 from sherate.model.field import Field
 from sherate.model.formula import Formula
 from sherate.model.grid import Grid
+from sherate.model.model import Model
 from sherate.model.operator import Coefficients
+from sherate.model.provenance import Provenance
 from sherate.model.sigma import SigmaLike
-from sherate.numerics.streams import new_state, root_seed
+from sherate.simulation._jit.streams import new_state
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.stepping import Noise, blocks
 
@@ -63,7 +66,7 @@ def stream(
         Keep `frames` frames evenly from 0 to `t_end`, at every `stride`-th site. By default frames are close enough
         to estimate sigma from, within 1e7 values a path.
     """
-    equation = Equation.parse(sigma, u0=u0, diffusivity=diffusivity, drift=drift, beta=beta, dim=dim)
+    equation = Equation.of(Model(sigma, diffusivity=diffusivity, drift=drift, beta=beta, dim=dim), u0)
     nx = (512, 64, 16)[dim - 1] if nx is None else nx
     grid = Grid(nx, length, dim, boundary)
     require_count("paths", paths, most=10**9)
@@ -99,12 +102,21 @@ def stream(
             yield block[kept]
         idle.append(solution)
 
-    settings = {
-        **{"sigma": equation.sigma.label, "nx": nx, "t_end": t_end, "dt": step, "length": length, "u0": u0},
-        **{"boundary": boundary, "diffusivity": diffusivity, "drift": drift, "beta": beta, "dim": dim},
-        **{"paths": paths, "frames": frames, "stride": stride, "dtype": kind.name, "rng": seed},
-    }
-    return Field(read, paths, frames, step * every, axes, dtype=kind.name, settings=settings)
+    provenance = Provenance(
+        **{**equation.model.arguments, "sigma": equation.sigma.label},
+        nx=nx,
+        t_end=t_end,
+        dt=step,
+        length=length,
+        u0=u0,
+        boundary=boundary,
+        paths=paths,
+        frames=frames,
+        stride=stride,
+        dtype=kind.name,
+        rng=seed,
+    )
+    return Field(read, paths, frames, step * every, axes, dtype=kind.name, provenance=provenance)
 
 
 def _default_frames(steps: int, limit_steps: float, frame_size: int, *, on_the_step: bool) -> int:

@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 from scipy import fft
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError
 from sherate.model.equation import Equation
 from sherate.model.grid import MAX_CELLS, Grid
 from sherate.model.operator import Extremes
-from sherate.numerics.streams import new_state
+from sherate.simulation._jit.streams import new_state
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.stepping import Noise, advance
 

@@ -4,17 +4,16 @@ import math
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import BlowUpError
+from sherate._util.arrays import Array
+from sherate._util.errors import BlowUpError
 from sherate.model.equation import Equation
+from sherate.model.expression import Expression, apply, number, variable
 from sherate.model.grid import Grid, coordinates, describe_site
-from sherate.model.noise import roughness
-from sherate.numerics.expression import Expression, apply, number, variable
-from sherate.numerics.lowering import split_factor
-from sherate.numerics.machine_code import Arguments
-from sherate.numerics.simd import DOUBLE, SINGLE, Kind
-from sherate.simulation.kernel import TILE, Form, NoiseKind, compile_steps
-from sherate.simulation.layout import Layout, aligned
+from sherate.simulation._jit.kernel import TILE, Form, NoiseKind, compile_steps
+from sherate.simulation._jit.layout import Layout, aligned
+from sherate.simulation._jit.lowering import split_factor
+from sherate.simulation._jit.machine_code import Arguments
+from sherate.simulation._jit.simd import DOUBLE, SINGLE, Kind
 
 
 class Scheme:
@@ -33,7 +32,7 @@ class Scheme:
             terms.append((self._with_profiles(core), tuple(taps)))
         formula = equation.sigma.expression
         self.sigma_factor, sigma = (1.0, number(1)) if formula is None else split_factor(formula)
-        self.draws_its_noise = (equation.beta is None and formula is not None) or not self.sigma_factor
+        self.draws_its_noise = (equation.noise.independent and formula is not None) or not self.sigma_factor
         noise: NoiseKind = "none" if not self.sigma_factor else "drawn" if self.draws_its_noise else "given"
         self.kernel = compile_steps(
             Form(kind, grid.dim, self.layout.draw, tuple(terms), tuple(self.profiles), sigma, noise)
@@ -106,7 +105,7 @@ class Solution:
 
     def _set_step(self, dt: float) -> None:
         scheme, self._dt = self.scheme, dt
-        variance = dt / scheme.grid.dx ** roughness(scheme.equation.beta)
+        variance = dt * scheme.equation.noise.cell_variance(scheme.grid.dx)
         self._arguments.set(
             **{f"scale{term}": float(dt * rate) for term, rate in enumerate(scheme.rates)},
             dt=float(dt),

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.parallel import stop_if_abandoned
+from sherate._util.arrays import Array
+from sherate._util.parallel import stop_if_abandoned
 from sherate.model.field import frames_a_block
-from sherate.numerics.streams import normals
+from sherate.simulation._jit.streams import normals
 from sherate.simulation.scheme import Scheme, Solution
 
 _UPDATES_A_CALL = 2**22  # a few milliseconds: Python's share is small, and Ctrl-C is still prompt
@@ -15,15 +15,15 @@ _WHITE_BATCH = 2**15
 
 
 def _batches(scheme: Scheme, state: Array) -> Iterator[Array]:
-    layout, beta, grid = scheme.layout, scheme.equation.beta, scheme.grid
-    if beta is None:
+    layout, noise, grid = scheme.layout, scheme.equation.noise, scheme.grid
+    if noise.independent:
         steps = max(1, _WHITE_BATCH // layout.span)
         while True:
             yield normals(state, steps * layout.span, layout.draw).reshape(steps, -1).astype(layout.kind)
-    from sherate.simulation.coloured import riesz_frames  # SciPy is slow to load
+    from sherate.simulation.coloured import coloured_frames  # SciPy is slow to load
 
     rows = None
-    for frames in riesz_frames(state, layout.sites, beta, grid.dim, periodic=grid.boundary == "periodic"):
+    for frames in coloured_frames(state, layout.sites, noise, grid.dx, periodic=grid.boundary == "periodic"):
         rows = np.zeros((len(frames), 2, layout.span), layout.kind) if rows is None else rows
         layout.free_sites(rows)[...] = frames
         yield rows.reshape(-1, layout.span)

@@ -13,11 +13,11 @@ from itertools import count, islice
 import numpy as np
 from scipy.ndimage import map_coordinates, zoom
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
+from sherate.model.expression import Expression
 from sherate.model.filter import Differenced, Filter, Stage
 from sherate.model.grid import Grid
 from sherate.model.operator import Operator
-from sherate.numerics.expression import Expression
 from sherate.numerics.quadrature import Integral, gauss
 from sherate.theory.gaussian_kernel import ball_modes, initial_values
 from sherate.theory.lattice import Lattice, adjoint_kernels, noise_norm
@@ -90,8 +90,8 @@ def adjoint_m_sq(setting: Setting, operator: Operator, x0: Array) -> Integral:
         for r, weight, low, high in times(n):
             filter = Filter((Stage(ball, low * frames, high * frames),))
             kernel = _final(_sweep(filter, lattice, setting.t0 + r * delta, 0))
-            total += weight * float(noise_norm(kernel, lattice.grid, setting.beta))
-        return total / steps / setting.eps / math.pow(lattice.grid.dx, setting.decay)
+            total += weight * float(noise_norm(kernel, lattice.grid, setting.noise))
+        return total / steps / setting.eps
 
     remedy = "bring eps nearer to h, or lower both"
     return _over_simple(setting, *extrapolated(solve, [patch] * len(times(4)), remedy))
@@ -143,7 +143,7 @@ def adjoint_second_moment(setting: Setting, operator: Operator, x0: Array) -> In
 
     def solve(n: int) -> float:
         return sum(
-            dt * float(noise_norm(kernel, lattice.grid, setting.beta)) / math.pow(lattice.grid.dx, setting.decay)
+            dt * float(noise_norm(kernel, lattice.grid, setting.noise))
             for kernel, lattice, dt in _window_kernels(setting, patches, n)
         )
 

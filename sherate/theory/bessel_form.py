@@ -16,7 +16,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
 from sherate.numerics.quadrature import Integral, join
 from sherate.theory.setting import Setting, ball_spectrum_moment
 from sherate.theory.spectrum import NO_STENCIL, Factor, ball, phi_functions, product_rule, residual
@@ -32,7 +32,7 @@ def radial_integral(
     `weights` are the rows of k^(beta - 1) ball^power stencil, over `setting.simple_sq` in this module's units.
     """
     radius = setting.eps / setting.h
-    pieces = product_rule(ball(radius, setting.dim, power), stencil, beta=setting.decay, low=low, high=high)
+    pieces = product_rule(ball(radius, setting.dim, power), stencil, beta=setting.noise.exponent, low=low, high=high)
     total = []
     for off_axis in (False, True):  # most nodes are real, and real arithmetic is several times quicker
         rules, weights = zip(*(piece for piece in pieces if np.iscomplexobj(piece[0].nodes) == off_axis), strict=True)
@@ -53,8 +53,8 @@ def _integrate(
 
 
 def _simple(setting: Setting) -> float:
-    moment = ball_spectrum_moment(setting.decay, setting.dim)
-    return setting.duration * moment * math.pow(setting.h / setting.eps, setting.decay)
+    moment = ball_spectrum_moment(setting.noise.exponent, setting.dim)
+    return setting.duration * moment * math.pow(setting.h / setting.eps, setting.noise.exponent)
 
 
 def _ends(second: Array, third_at_double: Array) -> Array:
@@ -126,7 +126,7 @@ def split_remainder(setting: Setting, lag: float) -> tuple[float, float]:
 
 def explained_variance(setting: Setting) -> float:
     """Return Cov(X, u(x0, t0))^2 / Var u(x0, t0) over `setting.simple_sq`; 0 at t0 = 0, where u is not random."""
-    steps, past, beta = setting.duration, setting.t0 / setting.h**2, setting.decay
+    steps, past, beta = setting.duration, setting.t0 / setting.h**2, setting.noise.exponent
     if past == 0:
         return 0.0
 

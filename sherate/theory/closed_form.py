@@ -19,10 +19,10 @@ from typing import Any, TypeAlias
 
 import mpmath
 
-from sherate.core.errors import InputError, require_count
+from sherate._util.errors import InputError, require_count
+from sherate.model.expression import Expression
 from sherate.model.formula import Formula, parse
-from sherate.model.noise import roughness
-from sherate.numerics.expression import Expression
+from sherate.model.noise import scale_free
 from sherate.theory.setting import Setting, stencil_shells
 
 MAX_DIGITS = 1000
@@ -79,19 +79,12 @@ def gaussian_wave(mp: Context, mu: Number, dim: int, distance: Number, s: Number
     return mp.gammaprod([half, middle], [middle - half]) / 2 * mp.power(abs(distance) / 2, -mu) if distance else mp.zero
 
 
-def _spectral_constant(mp: Context, beta: Number, dim: int) -> Number:
-    """`Setting.spectral_constant` at the working precision."""
-    if beta is None:
-        return 1 / mp.pi
-    half, middle = mp.mpf(beta) / 2, mp.mpf(dim) / 2
-    return 2 * 4**-half * mp.gammaprod([middle - half], [middle, half])
-
-
 def solution_covariance(mp: Context, beta: float | None, dim: int, distance: Number, s: Number, t: Number) -> Number:
     """Cov(u(x, s), u(y, t)) at this `distance`, for the heat equation with a = 1/2, sigma = 1 and u0 = 0."""
-    mu, s, t = mp.mpf(roughness(beta)) - 2, mp.mpf(s), mp.mpf(t)
+    noise = scale_free(beta, dim)
+    mu, s, t = mp.mpf(noise.exponent) - 2, mp.mpf(s), mp.mpf(t)
     near, far = (gaussian_wave(mp, mu, dim, distance, time / 2) for time in (abs(t - s), t + s))
-    return _spectral_constant(mp, beta, dim) * (near - far)
+    return noise.radial_constant(mp, mu + 2) * (near - far)
 
 
 def _gaussian_ball(mp: Context, mu: Number, dim: int, radius: Number, s: Number) -> Number:
@@ -140,7 +133,7 @@ def _ball_and_sphere(dim: int, radius: Number, distance: Number) -> _Terms:
 
 
 def _summands(mp: Context, setting: Setting, kind: str, formulas: Mapping[str, Formula]) -> list[Number]:
-    doubles = {"h": setting.h, "eps": setting.eps, "beta": setting.decay, "t0": setting.t0}
+    doubles = {"h": setting.h, "eps": setting.eps, "beta": setting.noise.exponent, "t0": setting.t0}
     doubles["diffusivity"] = setting.diffusivity
     h, eps, beta, t0, a = (_exact_value(mp, name, formulas.get(name, value), value) for name, value in doubles.items())
     dim, radius, steps, past = setting.dim, eps / h, max(eps / h**2, mp.one), t0 / h**2
@@ -174,7 +167,7 @@ def _summands(mp: Context, setting: Setting, kind: str, formulas: Mapping[str, F
                     summands.append((-1) ** (n // 2) * (2 if w else 1) * value * wave)
     half_dim = mp.mpf(dim) / 2
     volume = mp.pi**half_dim / mp.gamma(half_dim + 1) * eps**dim
-    scale = _spectral_constant(mp, None if setting.beta is None else beta, dim) * volume**2 * h ** (2 - beta)
+    scale = setting.noise.radial_constant(mp, beta) * volume**2 * h ** (2 - beta)
     return [scale * summand for summand in summands]
 
 

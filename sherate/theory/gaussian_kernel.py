@@ -15,13 +15,13 @@ import numpy as np
 from scipy.integrate import quad_vec
 from scipy.special import erfc
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError
-from sherate.core.parallel import stop_if_abandoned
-from sherate.core.progress import track
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError
+from sherate._util.parallel import stop_if_abandoned
+from sherate._util.progress import track
+from sherate.model.expression import Expression
 from sherate.model.grid import coordinates, describe_site
 from sherate.model.operator import Operator
-from sherate.numerics.expression import Expression
 from sherate.numerics.quadrature import ROUNDING, Integral, gauss, refined, sphere
 from sherate.theory.bessel_form import radial_integral
 from sherate.theory.setting import Setting, unit_ball_volume

@@ -15,8 +15,7 @@ from functools import cache, lru_cache
 import numpy as np
 from scipy.special import binom, erf, i0e, i1e
 
-from sherate.core.arrays import Array
-from sherate.model.noise import roughness
+from sherate._util.arrays import Array
 from sherate.numerics.quadrature import (
     ROUNDING,
     Integral,
@@ -75,33 +74,34 @@ def _after(knot: float, rule: Rule) -> Rule:
 
 
 @lru_cache(maxsize=256)
-def _rule(beta: float | None, dim: int, scale: int) -> tuple[Array, Array]:
+def _rule(beta: float, dim: int, scale: int) -> tuple[Array, Array]:
     """For heat that leaves the ball after about 16^scale steps: 1 / tau, and fine and coarse weights for `_weights`."""
     early, late = 16.0 ** min(scale - 2, -1), 16.0 ** max(scale + 1, 1)
-    if beta is None:  # the integrand is then smooth in the root of tau, and ends at 2
+    order = (dim - beta) / 2
+    if order == 0:  # with no fractional integral the integrand is smooth in the root of tau, and ends at 2
         roots = panels(np.r_[0, np.geomspace(math.sqrt(early), 1, 1 - round(math.log(early, 4))), math.sqrt(2)])
         rule = Rule(roots.nodes**2, 2 * roots.nodes * roots.weights)
     else:
         beyond = [from_zero(1, order=1), between(1, late, ratio=4), to_infinity(late, order=beta / 2)]
         before = [from_zero(early, order=2), between(early, 1, ratio=4), _after(1, from_zero(1, order=1))]
         rule = join([*before, _after(2, join(beyond))])
-    weights = rule.weights[:, None] * _weights(rule.nodes, (dim - roughness(beta)) / 2)
+    weights = rule.weights[:, None] * _weights(rule.nodes, order)
     return 1 / rule.nodes, weights.reshape(4, -1)
 
 
 def heat_m_sq(setting: Setting) -> Integral:
     """Return m^2 of (7) or (9) over its limit `setting.simple_sq`."""
-    dim, beta, steps = setting.dim, setting.beta, setting.duration
+    dim, beta, steps = setting.dim, setting.noise.exponent, setting.duration
     crossing = (setting.eps / setting.h) ** 2 / (2 * setting.diffusivity)  # the time that heat takes to leave the ball
     rates, weights = _rule(beta, dim, math.ceil(math.log2(crossing) / 4))
     fine, fine_ends, coarse, coarse_ends = (weights @ heat_content(crossing * rates, dim)).tolist()
     value = fine - fine_ends / steps
     error = abs(value - coarse + coarse_ends / steps) + ROUNDING * value
-    if beta is None:
-        return Integral(value, error)
     order = (dim - beta) / 2
+    if order == 0:
+        return Integral(value, error)
     riesz = math.gamma(order) * (2 * math.pi) ** (dim / 2) * 0.5 ** (beta / 2) / math.gamma(beta / 2)
-    limit = setting.spectral_constant * unit_ball_volume(dim) * ball_spectrum_moment(beta, dim)
+    limit = setting.noise.radial_constant() * unit_ball_volume(dim) * ball_spectrum_moment(beta, dim)
     scale = riesz / limit / crossing**order
     error += value * abs(math.log(crossing)) * math.ulp(order)  # the powers magnify the rounding of `order`
     return Integral(value * scale, error * scale)

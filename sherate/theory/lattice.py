@@ -12,11 +12,11 @@ from itertools import groupby, pairwise, product
 import numpy as np
 from scipy import fft
 
-from sherate.core.arrays import Array
-from sherate.core.parallel import stop_if_abandoned
+from sherate._util.arrays import Array
+from sherate._util.parallel import stop_if_abandoned
 from sherate.model.filter import Filter, Stage, Stepped
 from sherate.model.grid import AXIS_NAMES, Grid
-from sherate.model.noise import roughness, torus_spectrum
+from sherate.model.noise import Noise
 from sherate.model.operator import Operator
 
 _HOLDS = 64  # the variance is then that of coefficients which change in this many small jumps during the filter
@@ -33,7 +33,7 @@ class Lattice:
     operator: Operator
     grid: Grid
     dt: float
-    beta: float | None = None
+    noise: Noise
     every: int = 1
     stride: int = 1
 
@@ -54,10 +54,10 @@ def filter_variance(
         if history is None:
             history = min((sum(filter.reach) * grid.dx) ** 2 / operator.extremes(grid.axes, t0).least, t0)
         kernels = adjoint_kernels(filter, lattice, t0, sites, history, hold=1 + len(filter.frames) // _HOLDS)
-        squares = sum((noise_norm(kernel, grid, lattice.beta) for kernel in kernels), np.zeros(len(sites)))
+        squares = sum((noise_norm(kernel, grid, lattice.noise) for kernel in kernels), np.zeros(len(sites)))
     else:
         squares = np.full(len(sites), _by_modes(filter, lattice, t0 if history is None else history))
-    variance: Array = squares * lattice.dt / grid.dx ** roughness(lattice.beta)
+    variance: Array = squares * lattice.dt
     return variance[0, ...] if site is None else variance
 
 
@@ -115,7 +115,7 @@ class _Run:
 
 
 def _by_modes(filter: Filter, lattice: Lattice, history: float) -> float:
-    grid, size = lattice.grid, _torus_size(lattice.grid)
+    grid, size = lattice.grid, _torus_size(lattice.grid, lattice.noise)
     axes = (grid.dx * np.arange(size),) * grid.dim
 
     def modes(stage: Stage) -> Array:
@@ -135,30 +135,32 @@ def _by_modes(filter: Filter, lattice: Lattice, history: float) -> float:
         cross = 2 * (run.ac * kernel * source.conj()).real
         squares = squares + run.aa * abs(kernel) ** 2 + cross + run.cc * abs(source) ** 2
         kernel = run.decay * kernel + run.gain * source
-    return float(np.sum(squares * _mode_weights(grid, lattice.beta)))
+    return float(np.sum(squares * _mode_weights(grid, lattice.noise)))
 
 
-def _torus_size(grid: Grid) -> int:
-    return grid.nx if grid.boundary == "periodic" else int(fft.next_fast_len(2 * grid.x.size, real=True))
+def _torus_size(grid: Grid, noise: Noise) -> int:
+    if grid.boundary == "periodic":
+        return grid.nx
+    return int(fft.next_fast_len(max(2 * grid.x.size, noise.embedding(grid.x.size, grid.dx)), real=True))
 
 
 @lru_cache(maxsize=8)
-def _mode_weights(grid: Grid, beta: float | None) -> Array:
-    """The w for which sum(w |rfftn(f)|^2) is the variance of sum(f noise), for noise averaged over unit cells."""
-    size = _torus_size(grid)
-    spectrum = torus_spectrum(size, beta, grid.dim, clipped=grid.boundary == "periodic")
+def _mode_weights(grid: Grid, noise: Noise) -> Array:
+    """The w for which sum(w |rfftn(f)|^2) is the variance of sum(f noise), for noise averaged over cells."""
+    size = _torus_size(grid, noise)
+    spectrum = noise.torus_spectrum(size, grid.dx, clipped=grid.boundary == "periodic")
     weights: Array = spectrum[..., : size // 2 + 1] / size**grid.dim
     weights[..., 1 : (size + 1) // 2] *= 2
     return weights
 
 
-def noise_norm(kernel: Array, grid: Grid, beta: float | None) -> Array:
-    """The variance of sum(kernel noise) over the last `grid.dim` axes, for noise averaged over unit cells."""
+def noise_norm(kernel: Array, grid: Grid, noise: Noise) -> Array:
+    """The variance of sum(kernel noise) over the last `grid.dim` axes, for noise averaged over cells."""
     space = tuple(range(-grid.dim, 0))
-    if beta is None:
-        return np.asarray(np.sum(kernel**2, axis=space))
-    modes = fft.rfftn(kernel, (_torus_size(grid),) * grid.dim, space)
-    return np.asarray(np.sum(_mode_weights(grid, beta) * (modes.real**2 + modes.imag**2), axis=space))
+    if noise.independent:
+        return np.asarray(np.sum(kernel**2, axis=space) * noise.cell_variance(grid.dx))
+    modes = fft.rfftn(kernel, (_torus_size(grid, noise),) * grid.dim, space)
+    return np.asarray(np.sum(_mode_weights(grid, noise) * (modes.real**2 + modes.imag**2), axis=space))
 
 
 def adjoint_kernels(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from sherate.model.noise import scale_free
 from sherate.theory.bessel_form import bessel_parts, explained_variance
 from sherate.theory.setting import Setting
 
@@ -46,7 +47,10 @@ def window_moments(
 
     Each ratio is integrated for itself, so it keeps its relative precision however small it is. Safe on threads.
     """
-    setting = Setting(h, eps, beta, dim, t0, stencil, diffusivity)
+    return moments_of(Setting(h, eps, scale_free(beta, dim), t0, stencil, diffusivity))
+
+
+def moments_of(setting: Setting) -> WindowMoments:
     m_sq, deficit, cross, remainder = (part.value for part in bessel_parts(setting))
     second_moment = m_sq + cross + remainder
     return WindowMoments(

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.errors import InputError
-from sherate.core.progress import track
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError
+from sherate._util.progress import track
+from sherate.model.expression import Expression, number
 from sherate.model.grid import AXIS_NAMES, Grid
+from sherate.model.noise import White
 from sherate.model.operator import Extremes, Operator
-from sherate.numerics.expression import Expression, number
+from sherate.numerics.richardson import extrapolate
 from sherate.theory.lattice import Lattice
 
 DEVIATIONS = (8.0, 6.0, 4.5)  # how far to follow the heat, by dimension
@@ -106,7 +108,9 @@ class Patch:
         length = nx * self.cell / n
         shifts = dict(zip(AXIS_NAMES, self.centre, strict=False))
         *a, b = (tuple(_shifted(entry, shifts) for entry in row) for row in (*self.operator.a, self.operator.b))
-        return Lattice(Operator(tuple(a), b), Grid(nx, length, len(b), "neumann", -length / 2), self.dt / n**2)
+        return Lattice(
+            Operator(tuple(a), b), Grid(nx, length, len(b), "neumann", -length / 2), self.dt / n**2, White(dim=len(b))
+        )
 
 
 def _shifted(formula: Expression, shifts: dict[str, float]) -> Expression:
@@ -130,9 +134,8 @@ def extrapolated(solve: Callable[[int], Array | float], patches: Sequence[Patch]
             if not np.isfinite(values[-1]).all():
                 raise InputError("The diffusivity or drift has a peak too narrow to resolve; keep both smooth.")
             advance(cost)
-            squares = np.square(_REFINEMENTS[:level])[-_EXTRAPOLATED_LATTICES:]
-            weights = [np.prod(square / (square - squares[squares != square])) for square in squares]
-            limits.append(np.tensordot(weights, values[-_EXTRAPOLATED_LATTICES:], 1))
+            cells = 1 / np.array(_REFINEMENTS[:level][-_EXTRAPOLATED_LATTICES:])
+            limits.append(extrapolate(cells, values[-len(cells) :], range(2, 2 * len(cells), 2)))
             # One change alone may be small by chance.
             error = abs(np.diff(limits[-3:], axis=0)).T * [0.05, 1] if level >= _LEAST_LATTICES else np.inf
             enough = _TOLERANCE if level < count and costs[level] <= _USUAL_WORK else _PASSABLE

@@ -5,24 +5,24 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from sherate.core.errors import InputError, require_choice, require_finite
-from sherate.model.noise import check_noise, roughness
+from sherate._util.errors import InputError, require_choice, require_finite
+from sherate.model.noise import ScaleFree, White
 from sherate.numerics.differences import STENCILS, Difference, second_difference
 
 NORMALIZERS = ("paper", "simple", "exact")
 
+_WHITE = White()
 _LEAST_BETA = 1e-12
 _LIMITS = {"h": (2.0**-128, 2.0**10), "eps": (2.0**-256, 2.0**20), "t0": (0.0, 1e9), "diffusivity": (1e-9, 1e9)}
 
 
 @dataclass(frozen=True)
 class Setting:
-    """The window |y - x0| < eps, t0 < s < t0 + eps, the steps h and h^2 of L^h, and the noise (white if no `beta`)."""
+    """The window |y - x0| < eps, t0 < s < t0 + eps, the steps h and h^2 of L^h, and the noise."""
 
     h: float
     eps: float
-    beta: float | None = None
-    dim: int = 1
+    noise: ScaleFree = _WHITE
     t0: float = 0.25
     stencil: str = "forward"
     diffusivity: float = 0.5
@@ -37,16 +37,12 @@ class Setting:
         if self.eps < self.h**2 * (1 - 1e-15):
             raise InputError(f"eps = {self.eps:g} is shorter than the time step h^2 = {self.h**2:g}; give eps >= h^2.")
         require_choice("stencil", self.stencil, STENCILS)
-        check_noise(self.beta, self.dim)
-        if self.beta is not None:
-            object.__setattr__(self, "beta", float(self.beta))
-        if self.decay < _LEAST_BETA:
-            raise InputError(f"beta is {self.beta:g}; give a number from {_LEAST_BETA:g} up to 1.")
+        if self.noise.exponent < _LEAST_BETA:
+            raise InputError(f"beta is {self.noise.exponent:g}; give a number from {_LEAST_BETA:g} up to 1.")
 
     @property
-    def decay(self) -> float:
-        """The beta of the scaling laws: white noise on the line scales as beta = 1."""
-        return roughness(self.beta)
+    def dim(self) -> int:
+        return self.noise.dim
 
     @property
     def duration(self) -> float:
@@ -54,22 +50,11 @@ class Setting:
         return max(self.eps / self.h**2, 1.0)
 
     @property
-    def spectral_constant(self) -> float:
-        """The c for which the noise has the radial spectrum c k^(beta - 1) dk."""
-        if self.beta is None:
-            return 1 / math.pi
-        half_beta, half_dim = self.beta / 2, self.dim / 2
-        return (
-            math.pow(2, 1 - self.beta) * math.gamma(half_dim - half_beta) / math.gamma(half_dim) / math.gamma(half_beta)
-        )
-
-    @property
     def simple_sq(self) -> float:
         """The limit of m^2 as h -> 0, the variance of the noise in the window: 2 eps^2 for white noise, as in (16)."""
-        shape: float = (
-            self.spectral_constant * unit_ball_volume(self.dim) ** 2 * ball_spectrum_moment(self.decay, self.dim)
-        )
-        return shape * math.pow(self.eps, self.dim) / math.pow(self.eps, self.decay) * math.pow(self.eps, self.dim + 1)
+        eps, beta, dim = self.eps, self.noise.exponent, self.noise.dim
+        shape: float = self.noise.radial_constant() * unit_ball_volume(dim) ** 2 * ball_spectrum_moment(beta, dim)
+        return shape * math.pow(eps, dim) / math.pow(eps, beta) * math.pow(eps, dim + 1)
 
 
 def unit_ball_volume(dim: int) -> float:

@@ -15,7 +15,7 @@ from itertools import product
 import numpy as np
 from scipy.special import jv
 
-from sherate.core.arrays import Array
+from sherate._util.arrays import Array
 from sherate.numerics.quadrature import TAIL_PHASE, Rule, between, from_zero, power_series, to_infinity, wave_tail
 from sherate.theory.setting import stencil_shells
 

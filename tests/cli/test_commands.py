@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sherate
-from sherate.core.evidence import Verdict
+from sherate._util.evidence import Verdict
 from sherate.paper import ledger
 
 

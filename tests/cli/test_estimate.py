@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sherate
-from sherate.workflows.estimates import estimate
+from sherate.api.estimate import estimate
 
 
 def test_from_a_simulated_file_to_a_curve_and_then_a_rejection(cli, tmp_path):

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from sherate.core.errors import InputError
-from sherate.workflows.normalizers import fundamental_solution, initial_term, normalizer
+from sherate._util.errors import InputError
+from sherate.theory.normalizers import fundamental_solution, initial_term, normalizer
 
 
 def test_json(cli):

@@ -6,19 +6,20 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from sherate.estimation.correlations import BANDS, correlate
-from sherate.estimation.curve import classify
-from sherate.estimation.footprint import Footprint, footprint
-from sherate.estimation.matching import COURANT, DRIFT, LEVEL, SENSOR, Match, Matcher
-from sherate.estimation.residual import Residual, fit_residual
-from sherate.estimation.sample import draw_sample, settling_time
-from sherate.estimation.sensor import sensor_by_contrast
-from sherate.estimation.smoothing import _AMPLITUDES, posterior, prior_shapes
-from sherate.estimation.solvers import EXACT, EXPLICIT, IMPLICIT, Solver
-from sherate.estimation.tally import BINS, Tally, tally
+from sherate.estimation.local.correlations import BANDS, correlate
+from sherate.estimation.local.curve import classify
+from sherate.estimation.local.footprint import Footprint, footprint
+from sherate.estimation.local.matching import COURANT, DRIFT, LEVEL, SENSOR, Match, Matcher
+from sherate.estimation.local.residual import Residual, fit_residual
+from sherate.estimation.local.sample import draw_sample, settling_time
+from sherate.estimation.local.sensor import sensor_by_contrast
+from sherate.estimation.local.solvers import EXACT, EXPLICIT, IMPLICIT, Solver
+from sherate.estimation.local.tally import BINS, Tally, tally
 from sherate.model.field import Field
 from sherate.model.grid import Grid
+from sherate.model.noise import White
 from sherate.model.operator import Operator
+from sherate.stats.smoothing import _AMPLITUDES, posterior, prior_shapes
 from sherate.theory.lattice import Lattice, filter_variance
 from validation.fields import solve
 
@@ -50,7 +51,7 @@ def test_single_explicit_steps_give_the_three_point_stencil():
 @pytest.mark.parametrize(("steps", "stride"), [(1, 1), (3, 1), (4, 2)])
 def test_the_gain_is_the_lattices_exact_variance_of_the_residual(steps, stride):
     residual, dt = Residual(np.array([0.05, 0.2, 0.5, 0.2, 0.05])), 0.3 / stride**2
-    lattice = Lattice(Operator.parse(1, 0, dim=1), Grid(256 * stride, 256, 1, "periodic"), dt, None, steps, stride)
+    lattice = Lattice(Operator.parse(1, 0, dim=1), Grid(256 * stride, 256, 1, "periodic"), dt, White(), steps, stride)
     matcher = matcher_for(residual, np.random.default_rng(0).standard_normal((200, 40)))
     _, derived = predicted(matcher, Solver(EXPLICIT, steps, stride), **{COURANT: math.log(steps * dt), LEVEL: 0})
     assert math.exp(derived[1]) * steps * dt == pytest.approx(filter_variance(residual.filter, lattice, t0=1e5), 1e-3)
@@ -153,7 +154,7 @@ def test_contrast_finds_the_sensors_variance():
 
 
 def test_the_posterior_of_one_prior_is_the_textbook_one(monkeypatch):
-    monkeypatch.setattr("sherate.estimation.smoothing._AMPLITUDES", _AMPLITUDES[18:19])
+    monkeypatch.setattr("sherate.stats.smoothing._AMPLITUDES", _AMPLITUDES[18:19])
     rng = np.random.default_rng(6)
     design, data, shape = rng.standard_normal((40, 12)), rng.standard_normal(40), prior_shapes([np.arange(12.0)])[9]
     covariance = np.linalg.inv(design.T @ design + np.linalg.inv(_AMPLITUDES[18] * shape + 1e6))

@@ -4,7 +4,7 @@ from scipy.integrate import dblquad, quad
 from scipy.stats import qmc
 
 from sherate import InputError, simulate
-from sherate.model.noise import cell_covariance, torus_spectrum
+from sherate.model.noise import Riesz
 
 LAGS = [0, 1, 2, 7, 39, 40, 300]
 
@@ -16,7 +16,7 @@ def test_cell_averages_on_the_line_are_fractional_gaussian_noise(beta):
             return 2 / ((1 - beta) * (2 - beta))
         return quad(lambda s: (1 - abs(s)) * abs(lag + s) ** -beta, -1, 1, points=[0])[0]
 
-    np.testing.assert_allclose(cell_covariance(np.array(LAGS), beta, 1), [*map(average, LAGS)], rtol=2e-7)
+    np.testing.assert_allclose(Riesz(beta).cell_covariance(np.array(LAGS)), [*map(average, LAGS)], rtol=2e-7)
 
 
 @pytest.mark.parametrize("lag", [(0, 0), (1, 0), (2, 1), (39, 3), (41, 0)])
@@ -25,21 +25,21 @@ def test_cell_averages_in_the_plane(lag):
         return (1 - abs(s)) * (1 - abs(r)) * np.hypot(lag[0] + s, lag[1] + r) ** -0.5
 
     expected = sum(dblquad(integrand, a, a + 1, b, b + 1, epsabs=1e-8)[0] for a in (-1, 0) for b in (-1, 0))
-    assert cell_covariance(np.arange(42), 0.5, 2)[lag] == pytest.approx(expected, rel=1e-6)
+    assert Riesz(0.5, dim=2).cell_covariance(np.arange(42))[lag] == pytest.approx(expected, rel=1e-6)
 
 
 def test_cell_averages_in_space():
     points = qmc.Sobol(6, seed=0).random(2**16)
     for lag in [(0, 0, 0), (1, 0, 0), (3, 1, 2)]:
         values = np.linalg.norm(points[:, :3] - points[:, 3:] + lag, axis=1) ** -0.5
-        assert abs(cell_covariance(np.arange(4), 0.5, 3)[lag] - values.mean()) < 4 * values.std() / 2**8
+        assert abs(Riesz(0.5, dim=3).cell_covariance(np.arange(4))[lag] - values.mean()) < 4 * values.std() / 2**8
 
 
 @pytest.mark.parametrize(("dim", "bound"), [(1, 1e-12), (2, 1e-4), (3, 0.01)])
 @pytest.mark.parametrize("beta", [0.05, 0.5, 0.95])
 def test_the_embedding_misses_the_covariance_by_no_more_than_the_manual_says(beta, dim, bound):
-    exact = cell_covariance(np.arange(9), beta, dim)
-    drawn = np.fft.ifftn(torus_spectrum(16, beta, dim)).real[(slice(9),) * dim]
+    exact = Riesz(beta, dim=dim).cell_covariance(np.arange(9))
+    drawn = np.fft.ifftn(Riesz(beta, dim=dim).torus_spectrum(16)).real[(slice(9),) * dim]
     assert abs(drawn - exact).max() <= bound * exact.max()
 
 
@@ -52,7 +52,7 @@ def test_the_simulators_increments_have_that_covariance(dim, nx, boundary):
         1, beta=0.5, dim=dim, nx=nx, length=2, boundary=boundary, u0=0, t_end=steps * dt, frames=steps + 1, rng=0
     )
     noise = np.diff(field.u[0], axis=0) / np.sqrt(dt)
-    exact, corner = cell_covariance(np.arange(nx), 0.5, dim) * field.dx**-0.5, (0,) * dim
+    exact, corner = Riesz(0.5, dim=dim).cell_covariance(np.arange(nx)) * field.dx**-0.5, (0,) * dim
     far = nx // 2 if boundary == "periodic" else nx - 1
     for lag in (corner, (1, *corner[1:]), (2,) * dim, (far,) * dim):
         products = noise[(..., *corner)] * noise[(..., *lag)]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.special import ndtri
 
-from sherate.core.evidence import Verdict
+from sherate._util.evidence import Verdict
+from sherate.model.noise import scale_free
 from sherate.paper.claims.ball_integrals import ball_integral, riesz_potential
 from sherate.paper.claims.varying_sigma import first_order_error, frozen_remainders, on_the_circle, transitions
 from sherate.paper.comparisons import Approach, bounded, equal, together
@@ -51,7 +52,9 @@ def test_integrals_over_a_ball_off_the_origin(dim):
 @pytest.mark.parametrize(("kinked", "p"), [(False, 1), (False, 4), (True, 2), (True, 4)])
 def test_the_smoothing_exponents_hold_to_first_order_in_the_lipschitz_constant(kinked, p):
     coarse, fine = (first_order_error(0.5, eps, kinked=kinked, p=p) for eps in (2.0**-30, 2.0**-35))
-    assert math.log2(coarse / fine) / 5 == pytest.approx(smoothing_exponent(0.5, 1, kinked=kinked, p=p), abs=0.005)
+    assert math.log2(coarse / fine) / 5 == pytest.approx(
+        smoothing_exponent(scale_free(0.5), 1, kinked=kinked, p=p), abs=0.005
+    )
 
 
 @pytest.mark.parametrize("g", [np.sin, np.abs])

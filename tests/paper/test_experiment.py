@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sherate.core.evidence import Verdict
+from sherate._util.evidence import Verdict
 from sherate.paper import experiment
 from sherate.paper.experiment import Design, Measured, Samples, U, exact_gain, mean_errors, sample, toy_curve, truth
 from sherate.paper.ledger import Finding

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sherate import InputError, RateSettings, rate
-from sherate.estimation.window import Window
+from sherate.estimation.window.window import Window
 from sherate.model.operator import Operator
 from sherate.paper.rate_cases import SMOOTH, allowances, compare_errors, compare_means
 from sherate.rates.norms import Scores, node_sums, norms, with_each_left_out

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sherate.core.errors import InputError
-from sherate.core.evidence import Chart, Panel, Picture, Series
+from sherate._util.errors import InputError
+from sherate._util.evidence import Chart, Panel, Picture, Series
 from sherate.report.figures import render, save_chart
 
 H = 2.0 ** -np.arange(8, 14)

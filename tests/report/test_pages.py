@@ -5,8 +5,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from sherate.core.errors import InputError
-from sherate.core.evidence import Chart, Link, Page, Panel, Section, Series, Table, Verdict, literal, printable
+from sherate._util.errors import InputError
+from sherate._util.evidence import Chart, Link, Page, Panel, Section, Series, Table, Verdict, literal, printable
 from sherate.report.pages import write_report
 
 

@@ -11,7 +11,8 @@ import pytest
 from sherate import BlowUpError, InputError, simulate, stream
 from sherate.model.equation import Equation
 from sherate.model.grid import Grid
-from sherate.numerics.streams import new_state, normals
+from sherate.model.model import Model
+from sherate.simulation._jit.streams import new_state, normals
 from sherate.simulation.scheme import Scheme
 
 SMALL = {"nx": 20, "t_end": 0.02, "rng": 5}
@@ -19,7 +20,7 @@ SMALL = {"nx": 20, "t_end": 0.02, "rng": 5}
 
 def test_the_kernel_equals_its_slow_twin():
     field = simulate("sigma3", nx=70, t_end=30 / 2 / 70**2, frames=31, drift="x*t", diffusivity="0.4+0.1*x", rng=1)
-    span = Scheme(Equation.parse("sigma3"), Grid(70)).layout.span
+    span = Scheme(Equation.of(Model("sigma3")), Grid(70)).layout.span
     state, u, x, dx, dt = new_state(1, 0), field.u[0, 0].copy(), field.x[1:-1], field.dx, field.dt
     for step, frame in enumerate(field.u[0, 1:]):
         noise = np.exp(np.sin(4 * abs(u[1:-1] - 2))) / 8 * math.sqrt(dt / dx) * normals(state, span)[:69]

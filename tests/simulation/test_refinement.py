@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sherate.model.equation import Equation
+from sherate.model.model import Model
 from sherate.simulation.refinement import Refinement
 
 
@@ -14,7 +15,7 @@ def frames(equation, dx, paths):
 
 def test_the_field_has_its_law_at_every_scale():
     dx, k = 1 / 600, (np.arange(10**5) + 0.5) * np.pi / 10**5
-    _, u = frames(Equation.parse(1), dx, 100)
+    _, u = frames(Equation.of(Model(1)), dx, 100)
     factor = np.cos(k / 2) ** 2  # of one step on a single fine lattice
     spectrum = dx / 2 * (1 - factor ** (1 / dx**2)) / (1 - factor**2)
     for lag in (1, 4, 16, 64, 256, 2048):
@@ -24,6 +25,6 @@ def test_the_field_has_its_law_at_every_scale():
 
 
 def test_the_seam_does_not_reach_the_anchors():
-    x, u = frames(Equation.parse(0, u0="sin(2*x)", drift=1), 1 / 256, 1)
+    x, u = frames(Equation.of(Model(0, drift=1), "sin(2*x)"), 1 / 256, 1)
     assert (x[0], x[-1]) == (-0.5, 0.5)
     assert u[0] == pytest.approx(np.exp(-0.5) * np.sin(2 * (x + 0.25)), abs=3e-3)

@@ -10,13 +10,13 @@ import pytest
 from scipy.special import ndtr
 from scipy.stats import multivariate_normal
 
-from sherate.core.errors import InputError
+from sherate._util.errors import InputError
 from sherate.model.operator import Operator
 from sherate.numerics.quadrature import gauss
 from sherate.theory import patch
 from sherate.theory.adjoint import _window_kernels, _window_patches
+from sherate.theory.normalizers import fundamental_solution, initial_term, normalizer
 from sherate.theory.setting import Setting
-from sherate.workflows.normalizers import fundamental_solution, initial_term, normalizer
 
 # The heat equation in the variable g(x).
 WARPED = {"diffusivity": "0.5/(1 + cos(x)/2)**2", "drift": "sin(x)/4/(1 + cos(x)/2)**3"}

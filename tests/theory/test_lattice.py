@@ -3,10 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 
-from sherate.estimation.window import Window
+from sherate.estimation.window.window import Window
 from sherate.model.filter import Filter, Stage
 from sherate.model.grid import Grid
-from sherate.model.noise import cell_covariance
+from sherate.model.noise import White, scale_free
 from sherate.model.operator import Operator
 from sherate.theory.lattice import Lattice, filter_variance, variance_at_anchors
 from sherate.theory.moments import window_moments
@@ -32,8 +32,8 @@ def test_it_equals_the_sum_over_every_noise_value(diffusivity, drift, beta):
         frame, between = divmod(step + 1 - start, every)
         sums = sums + (u @ weights[frame] if frame >= 0 and not between else 0)
     lags = abs(np.subtract.outer(np.arange(nx), np.arange(nx)))
-    covariance = cell_covariance(np.arange(nx), beta, 1)[np.minimum(lags, nx - lags)] * dt * nx ** (beta or 1)
-    lattice = Lattice(operator, grid, dt, beta, every, stride)
+    covariance = scale_free(beta).cell_covariance(np.arange(nx))[np.minimum(lags, nx - lags)] * dt * nx ** (beta or 1)
+    lattice = Lattice(operator, grid, dt, scale_free(beta), every, stride)
     found = filter_variance(filter, lattice, t0=start * dt, site=np.array([[site]]))
     assert found == pytest.approx([np.einsum("si,ij,sj", sums, covariance, sums)], rel=1e-11)
 
@@ -45,7 +45,7 @@ def test_it_equals_the_sum_over_every_noise_value(diffusivity, drift, beta):
 def test_it_tends_to_the_equations_moments(stencil, beta, dim, cells, tolerance):
     h, eps, operator, values = 1 / 16, 1 / 8, Operator.parse(dim=dim), []
     for nx in (16 * cells, 32 * cells):
-        lattice = Lattice(operator, Grid(nx * 2, 2, dim, "periodic"), 1 / (2 * dim * nx**2), beta)
+        lattice = Lattice(operator, Grid(nx * 2, 2, dim, "periodic"), 1 / (2 * dim * nx**2), scale_free(beta, dim))
         window = Window(h, eps, 1 / nx, lattice.dt, dim)
         filters = window.fresh_part(operator), window.filter(operator, stencil)
         values.append(np.array([filter_variance(filter, lattice, t0=0.25) for filter in filters]))
@@ -54,7 +54,7 @@ def test_it_tends_to_the_equations_moments(stencil, beta, dim, cells, tolerance)
 
 
 def test_interpolation_between_anchors():
-    lattice = Lattice(Operator.parse("0.4+0.1*sin(6*x)"), Grid(64), 1 / 64**2 / 2)
+    lattice = Lattice(Operator.parse("0.4+0.1*sin(6*x)"), Grid(64), 1 / 64**2 / 2, White())
     filter, sites = (
         Window(1 / 32, 1 / 32, 1 / 64, lattice.dt).filter(lattice.operator, "centred"),
         np.arange(8, 56)[:, None],

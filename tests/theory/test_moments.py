@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import j1
 
+from sherate.model.noise import scale_free
 from sherate.numerics.quadrature import gauss, panels
 from sherate.theory import exponents
 from sherate.theory.bessel_form import split_remainder
@@ -23,7 +24,7 @@ def test_the_white_noise_bias_tends_to_its_constant():
 
 @pytest.mark.parametrize(("beta", "dim"), [(None, 1), (0.5, 1), (0.5, 3)])
 def test_tiny_biases_keep_their_relative_precision(beta, dim):
-    setting = Setting(2.0**-100, 2.0**-40, beta, dim)
+    setting = Setting(2.0**-100, 2.0**-40, scale_free(beta, dim))
     paper, simple, exact = (precise_m_sq(setting, kind, 60) for kind in ("paper", "simple", "exact"))
     found = window_moments(**vars(setting))
     assert found.paper_bias == pytest.approx(float((exact - paper) / paper), rel=1e-11, abs=0)
@@ -88,11 +89,13 @@ def test_the_split_remainder_matches_its_definition():
 @pytest.mark.parametrize(("beta", "dim"), [(None, 1), (0.5, 1), (0.5, 2), (0.8, 3)])
 def test_the_normalization_exponent_is_that_of_the_bias(beta, dim):
     coarse, fine = (window_moments(h, h**0.4, beta=beta, dim=dim).paper_bias for h in (2.0**-90, 2.0**-100))
-    assert math.log2(coarse / fine) / 10 == pytest.approx(exponents.normalization_exponent(beta, dim, 0.4), abs=1e-4)
+    assert math.log2(coarse / fine) / 10 == pytest.approx(
+        exponents.normalization_exponent(scale_free(beta, dim), 0.4), abs=1e-4
+    )
 
 
 def test_the_claimed_exponents_are_the_theorems():
     for beta, expected in ((None, 2 / 9), (0.5, 3 / 11.5)):
-        rho = exponents.theorem_rho(beta)
-        assert exponents.claimed_exponent(beta, rho) == pytest.approx(expected)
-        assert exponents.remainder_exponent(beta, rho) == pytest.approx(expected)
+        rho = exponents.theorem_rho(scale_free(beta))
+        assert exponents.claimed_exponent(scale_free(beta), rho) == pytest.approx(expected)
+        assert exponents.remainder_exponent(scale_free(beta), rho) == pytest.approx(expected)

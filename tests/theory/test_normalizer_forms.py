@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sherate.workflows.normalizers import normalizer
+from sherate.theory.normalizers import normalizer
 
 # A row without a stencil is m^2, and one with a stencil is E X^2. They come from a separate program in mpmath.
 REFERENCE = list(csv.DictReader(Path(__file__).with_name("reference_values.csv").read_text().splitlines()))

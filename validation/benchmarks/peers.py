@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from scipy import fft
 
-from sherate.model.noise import torus_spectrum
+from sherate.model.noise import Riesz
 
 
 def as_function(formula, library):
@@ -89,7 +89,7 @@ def with_jax(formula, nx, steps, paths, dtype):
 def riesz_with_scipy(formula, nx, steps, dim, beta):
     """Circulant embedding, with the real and imaginary parts of one transform serving two steps."""
     sigma, dt, space = as_function(formula, np), 1 / (2 * dim * nx**2), tuple(range(-dim, 0))
-    root = np.sqrt(torus_spectrum(2 * nx, beta, dim) * dt * nx**beta / (2 * nx) ** dim).astype(np.float32)
+    root = np.sqrt(Riesz(beta, dim=dim).torus_spectrum(2 * nx) * dt * nx**beta / (2 * nx) ** dim).astype(np.float32)
     inner, paths = (..., *[slice(1, nx)] * dim), max(1, 2**13 // nx**dim)
 
     def run():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 
-from sherate.files.fields import read_field, write_field
+from sherate.io.fields import read_field, write_field
 from sherate.model.field import Field
 
 pytestmark = pytest.mark.benchmark

@@ -7,7 +7,7 @@ import pytest
 from scipy.integrate import quad
 from scipy.special import hyp1f1
 
-from sherate.workflows.normalizers import normalizer
+from sherate.theory.normalizers import normalizer
 
 pytestmark = pytest.mark.benchmark
 

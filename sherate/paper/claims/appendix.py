@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Verdict
+from sherate._util.arrays import Array
+from sherate._util.evidence import Verdict
 from sherate.model.sigma import as_sigma
 from sherate.paper.experiment import TABLE_4, Design, U, replicates, toy_curve, truth, window_label
 from sherate.paper.ledger import Finding, Run, Variant, claim

@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 from scipy.special import betainc, hyp2f1, jv
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Verdict
+from sherate._util.arrays import Array
+from sherate._util.evidence import Verdict
 from sherate.numerics.quadrature import gauss
 from sherate.paper.comparisons import Approach, bounded, equal
 from sherate.paper.ledger import Finding, Run, Variant, claim

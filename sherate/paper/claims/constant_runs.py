@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sherate.core.evidence import Table, Verdict
+from sherate._util.evidence import Table, Verdict
 from sherate.paper.experiment import WINDOWS, Cells, Design, exact_gain, truth, window_label
 from sherate.paper.ledger import Finding, Run, Variant, claim
 from sherate.paper.observations import confirmed, design_for, moments, samples

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Table, Verdict
+from sherate._util.arrays import Array
+from sherate._util.evidence import Table, Verdict
 from sherate.model.sigma import as_sigma
 from sherate.paper.experiment import Design, Samples, exact_gain, sample
 from sherate.paper.ledger import Finding, Run, Variant, claim

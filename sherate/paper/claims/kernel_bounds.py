@@ -8,8 +8,8 @@ from itertools import product
 import numpy as np
 from scipy.special import logsumexp
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Table, Verdict
+from sherate._util.arrays import Array
+from sherate._util.evidence import Table, Verdict
 from sherate.numerics.quadrature import between, gauss
 from sherate.paper.comparisons import Approach, bounded, equal, together
 from sherate.paper.ledger import Finding, Run, Variant, claim

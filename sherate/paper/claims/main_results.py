@@ -6,8 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Verdict
+from sherate._util.arrays import Array
+from sherate._util.evidence import Verdict
+from sherate.model.noise import scale_free
 from sherate.model.operator import Operator
 from sherate.numerics.differences import first_difference
 from sherate.paper.comparisons import Approach, bounded
@@ -65,9 +66,9 @@ def constant_k(run: Run, *, power: int = 0) -> Finding:
     levels = 2.0 ** np.arange(0, 21, 2)
     approaches = []
     for beta, dim in ((None, 1), (0.2, 1), (0.5, 2)):
-        case = Case(beta, dim, theorem_rho(beta))
+        case = Case(beta, dim, theorem_rho(scale_free(beta)))
         errors = np.array([_l2_error(case, sigma)[0] for sigma in levels])
-        bound = STEPS[0] ** claimed_exponent(beta, case.rho) * (1 + levels**power)
+        bound = STEPS[0] ** claimed_exponent(scale_free(beta), case.rho) * (1 + levels**power)
         approaches.append(Approach(f"sigma = s, {noise_label(beta, dim)}", "1/s", 1 / levels, errors / bound))
     return bounded("constant-k", approaches)
 
@@ -88,7 +89,7 @@ def every_rho(run: Run, *, rho_matters: bool = True) -> Finding:
     cases = riesz_cases(run)
     approaches = []
     for case in cases + [replace(case, t0=0.0) for case in cases if case.dim == 1]:
-        exponent = claimed_exponent(case.beta, case.rho if rho_matters else theorem_rho(case.beta))
+        exponent = claimed_exponent(case.noise, case.rho if rho_matters else theorem_rho(case.noise))
         approaches.append(case.approach(_l2_error(case) / STEPS**exponent, f"t0 = {case.t0:g}"))
     return replace(bounded("remark-2.2", approaches), unresolved=["whether K must grow with kappa for some sigma"])
 
@@ -131,11 +132,11 @@ def _varying_m_sq(case: Case) -> Array:
 )
 def riesz_normalizer(run: Run, *, share: float = 1.0) -> Finding:
     cases = riesz_cases(run)
-    powers = [case.rho * (2 * case.dim - share * case.decay + 1) for case in cases]
+    powers = [case.rho * (2 * case.dim - share * case.noise.exponent + 1) for case in cases]
     ratios = [case.moment("m_sq") / STEPS**power for case, power in zip(cases, powers, strict=True)]
     approaches = list(map(Case.approach, cases, ratios))
     if run.full:
         varying = Case(0.5, 1, 0.9)
-        ratio = _varying_m_sq(varying) / STEPS ** (varying.rho * (3 - share * varying.decay))
+        ratio = _varying_m_sq(varying) / STEPS ** (varying.rho * (3 - share * varying.noise.exponent))
         approaches.append(varying.approach(ratio, "variable a and b"))
     return _both_ways("eq-38", approaches)

@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import linprog
 
-from sherate.core.evidence import Verdict
+from sherate._util.evidence import Verdict
+from sherate.model.noise import White, scale_free
 from sherate.paper.comparisons import equal
 from sherate.paper.ledger import Finding, Run, Variant, claim
 from sherate.theory.exponents import holder_exponent
@@ -35,7 +36,7 @@ def _best(nu: float, on_kappa: float, on_rho: float) -> tuple[float, float, floa
 def riesz_optimum(run: Run, *, beta_in_kappa: int = 0) -> Finding:
     sides = []
     for beta in (0.5, 0.01, 0.25, 0.75, 0.99):
-        gain, nus = 2 - beta, holder_exponent(beta) * np.arange(1, 5) / 4
+        gain, nus = 2 - beta, holder_exponent(scale_free(beta)) * np.arange(1, 5) / 4
         optima = [_best(nu, gain, gain) for nu in nus]
         printed = np.array([8, 10 - beta_in_kappa * beta, 2 * gain]) / (12 - beta)
         for name, found, value in zip(("rho", "kappa", "rate"), optima[-1], printed, strict=True):
@@ -59,5 +60,5 @@ def riesz_optimum(run: Run, *, beta_in_kappa: int = 0) -> Finding:
     perturbed=Variant(r"The same optimum, with $\kappa - \rho$ in place of $2\kappa - \rho$.", {"on_kappa": 1}),
 )
 def white_optimum(run: Run, *, on_kappa: int = 2) -> Finding:
-    found = _best(holder_exponent(None), on_kappa, 1)
+    found = _best(holder_exponent(White()), on_kappa, 1)
     return equal(list(zip(("rho", "kappa", "rate"), found, (8 / 9, 8 / 9, 2 / 9), strict=True)))

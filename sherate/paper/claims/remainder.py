@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sherate.core.evidence import Table, Verdict
+from sherate._util.evidence import Table, Verdict
 from sherate.paper.comparisons import bounded, equal
 from sherate.paper.constant_sigma import STEPS, Case, noise_label, riesz_cases
 from sherate.paper.ledger import Finding, Run, Variant, claim
@@ -19,7 +19,7 @@ _ACROSS_KAPPA = _EXACT + r", with $\kappa$ near each end of its range and in the
 
 def _against_proposition_5_2(name: str, run: Run, moment: str, gain: float) -> Finding:
     cases = riesz_cases(run)
-    bounds = [STEPS ** (gain * remainder_exponent(case.beta, case.rho)) for case in cases]
+    bounds = [STEPS ** (gain * remainder_exponent(case.noise, case.rho)) for case in cases]
     return bounded(name, [case.approach(abs(case.moment(moment)) / b) for case, b in zip(cases, bounds, strict=True)])
 
 
@@ -116,6 +116,6 @@ def recent_noise(run: Run, *, share: float = 1) -> Finding:
     approaches = []
     for case in riesz_cases(run):
         for kappa in case.kappas():
-            bound = np.power(STEPS, (kappa - case.rho) * (2 - share * case.decay))
+            bound = np.power(STEPS, (kappa - case.rho) * (2 - share * case.noise.exponent))
             approaches.append(case.approach(case.split(kappa)[1] / bound, f"kappa = {kappa:.3g}"))
     return bounded("proposition-5.4", approaches)

@@ -8,9 +8,9 @@ from itertools import product
 import numpy as np
 from scipy.special import roots_hermitenorm
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Verdict
-from sherate.model.noise import cell_covariance, roughness
+from sherate._util.arrays import Array
+from sherate._util.evidence import Verdict
+from sherate.model.noise import scale_free
 from sherate.numerics.quadrature import between, from_zero
 from sherate.paper.comparisons import Approach, bounded, equal, together
 from sherate.paper.constant_sigma import noise_label, noises
@@ -45,7 +45,7 @@ def conditional_isometry(run: Run, *, start: int = 0, ahead: bool = False) -> Fi
     past, future = (np.prod(list(product(weights, repeat=count)), axis=1) for count in (2, 4))
     sides = []
     for beta in (None, 0.5):
-        gamma = cell_covariance(np.array([0, 1]), beta, 1)[[[0, 1], [1, 0]]]
+        gamma = scale_free(beta).cell_covariance(np.array([0, 1]))[[[0, 1], [1, 0]]]
         noise = normals @ np.linalg.cholesky(gamma).T
         seen = np.cumsum(noise, axis=2) - (0 if ahead else noise)
         for name, x in {"X = 1": np.ones_like(noise), "X quadratic in W": 1 + seen * seen[..., ::-1] - seen}.items():
@@ -119,7 +119,7 @@ def factorisation(run: Run, *, beyond: float = 0) -> Finding:
         sides.append((f"alpha = {alpha}, t - s = 1, x - y = {distance}", left, right))
     cuts, approaches = 2.0 ** -np.arange(20, 201, 20), []
     for beta, dim in [(None, 1), *noises(run)]:
-        alpha, decay = holder_exponent(beta) + beyond - 1 / 32, roughness(beta)
+        alpha, decay = holder_exponent(scale_free(beta)) + beyond - 1 / 32, scale_free(beta).exponent
         at_one = float(gaussian_wave(context(20), decay, dim, 0, 1))  # at other ages the kernel's norm scales
         rules = [between(cut, 1.0, ratio=4) for cut in cuts]
         variances = [rule.integrate(at_one * rule.nodes ** (-2 * alpha - decay / 2))[0] for rule in rules]
@@ -159,7 +159,7 @@ def regularity(run: Run, *, beyond: float = 0) -> Finding:
     approaches = []
     for beta, dim in [(None, 1), *noises(run)]:
         for (name, factor), deviations in zip((("space", 2), ("time", 1)), _increments(beta, dim), strict=True):
-            exponent = factor * holder_exponent(beta) + beyond
+            exponent = factor * holder_exponent(scale_free(beta)) + beyond
             label = f"{noise_label(beta, dim)}, exponent {exponent:.3g} in {name}"
             approaches.append(Approach(label, "h", _LAGS, deviations / _LAGS**exponent))
     return bounded("lemma-4.5", approaches)

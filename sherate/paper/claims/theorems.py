@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sherate.core.evidence import Chart, Panel, Series, Verdict
+from sherate._util.evidence import Chart, Panel, Series, Verdict
+from sherate.model.noise import scale_free
 from sherate.paper.ledger import Finding, Run, Variant, claim, overall
 from sherate.paper.rate_cases import (
     KINKED,
@@ -15,6 +16,7 @@ from sherate.paper.rate_cases import (
     Case,
     Judged,
     agreement,
+    case_panel,
     exponent_series,
     judged,
     measured,
@@ -80,7 +82,7 @@ def theorem_2_3(run: Run, exponent: float = 2 / 9) -> Finding:
     ]
     panels = [
         Panel("constant sigma", "h", "Lᵖ error", series, log_x=True, log_y=True),
-        studies[1].study.panel("smooth sigma"),
+        case_panel(studies[1]),
     ]
     return _finding(
         cases,
@@ -113,7 +115,7 @@ def theorem_2_3_repaired(run: Run, first: float = 2 / 9, second: float = 1 / 5) 
         for name in SIGMAS:
             study = dataclasses.replace(_white(run, name, **settings), name=f"{repair}, {name} sigma")
             cases += judged(study, exponent)
-            panels += [study.study.panel(study.name)] if name != "constant" else []
+            panels += [case_panel(study)] if name != "constant" else []
     routes, slowest = agreement(run), [min(c.fit.exponent for c in cases if c.name.startswith(r)) for r in repairs]
     finding = _finding(
         cases,
@@ -154,11 +156,16 @@ def _riesz_studies(run: Run) -> list[tuple[Case, bool]]:
 def _against_beta(studies: Sequence[Case], dim: int) -> Panel:
     betas = np.linspace(0.05, 0.95, 19)
     series = [
-        Series("Theorem 2.1", betas, [claimed_exponent(beta, theorem_rho(beta)) for beta in betas], style="truth"),
+        Series(
+            "Theorem 2.1",
+            betas,
+            [claimed_exponent(scale_free(beta), theorem_rho(scale_free(beta))) for beta in betas],
+            style="truth",
+        ),
         Series(
             "normalization part",
             betas,
-            [normalization_exponent(b, dim, theorem_rho(b)) for b in betas],
+            [normalization_exponent(scale_free(b, dim), theorem_rho(scale_free(b))) for b in betas],
             style="reference",
         ),
     ]

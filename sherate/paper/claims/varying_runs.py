@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Table, Verdict
+from sherate._util.arrays import Array
+from sherate._util.evidence import Table, Verdict
 from sherate.paper.experiment import AGREEMENT, TABLE_4, Cells, Design, Measured, U, mean_errors, truth, window_label
 from sherate.paper.ledger import Finding, Run, Variant, claim
 from sherate.paper.observations import (

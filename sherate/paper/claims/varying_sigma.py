@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 from scipy.special import erfc
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Cell, Chart, Panel, Series, Table, Verdict
-from sherate.core.parallel import map_in_order
-from sherate.estimation.window import ball_weights
+from sherate._util.arrays import Array
+from sherate._util.evidence import Cell, Chart, Panel, Series, Table, Verdict
+from sherate._util.parallel import map_in_order
+from sherate.estimation.window.window import ball_weights
 from sherate.model.field import Field
 from sherate.model.filter import Stage
+from sherate.model.noise import scale_free
 from sherate.model.sigma import as_sigma
 from sherate.numerics.differences import second_difference
 from sherate.numerics.quadrature import between, gauss
 from sherate.paper.comparisons import Approach, bounded
 from sherate.paper.ledger import Finding, Run, Variant, claim, overall
-from sherate.rates.fit import RateFit, fit_rate
-from sherate.rates.verdict import judge
 from sherate.simulation.ensemble import stream
+from sherate.stats.rate_fit import RateFit, fit_rate
+from sherate.stats.verdict import judge
 from sherate.theory.closed_form import context, solution_covariance
 from sherate.theory.exponents import holder_exponent, remainder_exponent
 from sherate.theory.gaussian_kernel import heat_kernel
@@ -80,7 +81,9 @@ def main_term(run: Run, *, gain: float = 1) -> Finding:
     for beta, kinked, p in product((0.5, 0.2, 0.8), (True, False), (1, 2, 8)):
         errors = np.array([first_order_error(beta, eps, kinked=kinked, p=p) for eps in _WINDOWS])
         label = f"g = {'|u|' if kinked else 'sin u'}, beta = {beta}, p = {p}"
-        approaches.append(Approach(label, "eps", _WINDOWS, errors / _WINDOWS ** (gain * holder_exponent(beta))))
+        approaches.append(
+            Approach(label, "eps", _WINDOWS, errors / _WINDOWS ** (gain * holder_exponent(scale_free(beta))))
+        )
     return bounded("proposition-5.1", approaches)
 
 
@@ -144,7 +147,7 @@ def freezing(run: Run, *, gain: float = 1) -> Finding:
     series, verdicts, exponents, claims = [], [], [], []
     cases = list(product(("0.5+abs(u)/2", "1+sin(u)/2"), (0.5, 0.2, 0.8)))
     for sigma, beta in cases if run.full else cases[:1]:
-        claimed = gain * (holder_exponent(beta) * _RHO + remainder_exponent(beta, _RHO))
+        claimed = gain * (holder_exponent(scale_free(beta)) * _RHO + remainder_exponent(scale_free(beta), _RHO))
         for p, fit in _freezing_fits(sigma, beta, run).items():
             verdicts.append(judge(fit, claimed, margin=0).verdict)
             exponents.append(fit.exponent)

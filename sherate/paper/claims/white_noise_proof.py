@@ -6,8 +6,9 @@ from functools import cache
 
 import numpy as np
 
-from sherate.core.arrays import Array
-from sherate.core.evidence import Verdict
+from sherate._util.arrays import Array
+from sherate._util.evidence import Verdict
+from sherate.model.noise import White
 from sherate.numerics.quadrature import gauss, panels
 from sherate.paper.comparisons import Approach, bounded
 from sherate.paper.constant_sigma import STEPS, white_cases
@@ -15,7 +16,7 @@ from sherate.paper.ledger import Finding, Run, Variant, claim
 from sherate.theory.exponents import theorem_rho
 
 _STEPS = 2.0 ** -np.arange(9, 109, 11)
-_EPS = _STEPS ** theorem_rho(None)
+_EPS = _STEPS ** theorem_rho(White())
 _LAGS = {"t1 = t2 = h^2": (2, 2), "t1 = h^1.95, t2 = h^2": (1.95, 2), "t1 = t2 = h^1.95": (1.95, 1.95)}
 _QUADRATURE = r"Quadrature of the integrals as printed, with the heat kernel, at $\varepsilon = h^{8/9}$ as $h \to 0$."
 

@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from sherate.core.evidence import Cell, Chart, Panel, Series, Table, Verdict
+from sherate._util.evidence import Cell, Chart, Panel, Series, Table, Verdict
+from sherate.model.noise import White
 from sherate.paper.ledger import Finding, Run, Variant, claim
 from sherate.paper.rate_cases import (
     SIGMAS,
@@ -69,11 +70,11 @@ def choice_of_rho(run: Run, rho: float = 8 / 9, slack: float = 0.0) -> Finding:
             if (kind, name) != ("exact", "constant")
         ]
         lines = {
-            label: [smoothing_exponent(None, r, kinked=kinked, p=2) for r in grid]
+            label: [smoothing_exponent(White(), r, kinked=kinked, p=2) for r in grid]
             for label, kinked in (("smoothing, rho/2", False), ("with a kink, 3 rho/8", True))
         }
         lines |= (
-            {"normalization, 1 - rho": [normalization_exponent(None, 1, r) for r in grid]} if kind == "paper" else {}
+            {"normalization, 1 - rho": [normalization_exponent(White(), r) for r in grid]} if kind == "paper" else {}
         )
         series += [Series(label, grid, line, style="reference") for label, line in lines.items()]
         series.append(Series("the paper's choice and claim", [8 / 9], [2 / 9], style="measured"))

@@ -1,0 +1,1 @@
+"""The local method, which estimates the whole model from one-step residuals."""

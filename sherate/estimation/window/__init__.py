@@ -1,0 +1,1 @@
+"""The paper's predictor: a window sum of L^h u, squared, over its normalizer."""

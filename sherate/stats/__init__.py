@@ -1,0 +1,1 @@
+"""Statistics: the jackknife, binning, regression, smoothing, and the exponent fit with its verdict."""

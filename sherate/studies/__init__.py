@@ -1,0 +1,1 @@
+"""The one runner, with its study files, saved pieces, baselines and clusters."""

@@ -1,0 +1,245 @@
+"""`sherate normalizer`, and the other quantities of (5) that come from the fundamental solution."""
+
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sherate._util.arrays import Array
+from sherate._util.errors import InputError, require_choice, require_finite
+from sherate.model.formula import Formula, parse, parse_list
+from sherate.model.grid import AXIS_NAMES
+from sherate.model.noise import scale_free
+from sherate.model.operator import Coefficients, Operator
+from sherate.numerics.quadrature import Integral
+from sherate.stats.rate_fit import as_reals
+from sherate.theory.bessel_form import bessel_m_sq, bessel_parts
+from sherate.theory.heat_form import heat_m_sq
+from sherate.theory.setting import NORMALIZERS, Setting
+
+Point = Formula | Sequence[Formula]
+_Model = tuple[Operator, float | None, Array]  # with its diffusivity if it is the heat operator, and the centre
+
+_FORMS = {"heat": heat_m_sq, "bessel": bessel_m_sq}
+_SCALE_ROUNDING = 8 * sys.float_info.epsilon
+_LEAST_DOUBLE = 1e-250  # m^2 may be 2^-128 of its limit, and its error smaller still
+_FARTHEST = 1e9
+_WORST_ERROR = 0.02
+_LEAST_STEP_OF_U0 = 2.0**-30
+_GREATEST_PECLET = 4.0  # |b| h / a; past it the radial quadrature meets waves that it was not made for
+
+
+@dataclass(frozen=True)
+class Normalizer:
+    """A squared normalizer.
+
+    Attributes
+    ----------
+    m_sq, error
+        The value as a double, and an estimate of its absolute error. NaN if only `decimal` can hold the value.
+    decimal
+        The value to the number of `digits` asked for, all of them right; otherwise None.
+    method
+        "heat" or "bessel" for the two quadratures, "closed" for a closed form, "gaussian" for coefficients that
+        do not depend on place, and "adjoint" for those that do.
+    """
+
+    m_sq: float
+    error: float
+    decimal: str | None
+    normalizer: str
+    method: str
+    h: float
+    eps: float
+    beta: float | None
+    dim: int
+
+
+def normalizer(
+    h: Formula,
+    eps: Formula,
+    *,
+    beta: Formula | None = None,
+    dim: int = 1,
+    form: str = "heat",
+    normalizer: str = "paper",
+    t0: Formula = 0.25,
+    stencil: str = "forward",
+    diffusivity: Coefficients = 0.5,
+    drift: Coefficients = 0,
+    x0: Point = 0,
+    digits: int | None = None,
+) -> Normalizer:
+    """Return the square of the normalizer in the predictor (5), on the whole space.
+
+    Parameters
+    ----------
+    h, eps
+        The step of L^h and the window's radius and duration, with eps >= h^2. Numbers, or text such as "2^-100".
+    beta
+        Riesz noise with covariance |x - y|^-beta; None for white noise.
+    form
+        The quadrature of m^2 for the heat operator: "heat" or "bessel".
+    normalizer
+        "paper" is (7) or (9). "simple" is its limit as h -> 0, as in (16). "exact" is the second moment of the
+        window's integral of L^h u for sigma = 1, which also depends on `t0` and `stencil`.
+    diffusivity, drift, x0, t0
+        The a and b of (2), as formulas in x, y, z and t, and the window's centre and start.
+    digits
+        Evaluate the heat operator's closed form to this many digits. Text is then read exactly: "0.1" is 1/10.
+    """
+    require_choice("normalizer", normalizer, NORMALIZERS)
+    require_choice("form", form, _FORMS)
+    formulas = {"h": h, "eps": eps, "t0": t0} | ({} if beta is None else {"beta": beta})
+    operator, heat, centre = _model(diffusivity, drift, x0, dim)
+    setting = _setting(formulas, heat, dim, stencil)
+    decimal = None
+    if digits is not None:
+        from sherate.theory.closed_form import precise_m_sq
+
+        if heat is None:
+            raise InputError("There is a closed form only for one constant diffusivity and no drift; leave out digits.")
+        if isinstance(diffusivity, str) and "," not in diffusivity:
+            formulas["diffusivity"] = diffusivity
+        precise = precise_m_sq(setting, normalizer, digits, formulas)
+        decimal, method = precise.context.nstr(precise, digits, strip_zeros=False), "closed"
+        m_sq = float(precise) if precise >= sys.float_info.min else math.nan
+        error = math.ulp(m_sq)
+    elif (simple_sq := setting.simple_sq) < _LEAST_DOUBLE:
+        raise InputError("The normalizer is too small for double precision; give digits, or a larger eps.")
+    else:
+        if heat is None:
+            ratio, method = _general_over_simple(setting, operator, centre, normalizer)
+        else:
+            ratio, method = _heat_over_simple(setting, normalizer, form)
+        m_sq, error = ratio.value * simple_sq, (ratio.error + _SCALE_ROUNDING * ratio.value) * simple_sq
+        if not error <= _WORST_ERROR * m_sq:
+            raise InputError("The diffusivity or drift varies too fast to resolve in this window; lower h and eps.")
+    return Normalizer(
+        m_sq, error, decimal, normalizer, method, setting.h, setting.eps, getattr(setting.noise, "beta", None), dim
+    )
+
+
+def _read_model(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Model:
+    operator = Operator.parse(diffusivity, drift, dim=dim)
+    return operator, operator.heat_diffusivity, _point("x0", x0, dim)
+
+
+_remembered_model = lru_cache(maxsize=32, typed=True)(_read_model)
+
+
+def _model(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Model:
+    """Reading the operator takes longer than the heat form's quadrature, so plain ones are read once."""
+    plain = {type(diffusivity), type(drift), type(x0), type(dim)} <= {str, float, int}
+    return (_remembered_model if plain else _read_model)(diffusivity, drift, x0, dim)
+
+
+def _setting(formulas: dict[str, Formula], heat: float | None, dim: int, stencil: str) -> Setting:
+    numbers = {name: parse(text, (), name).value if isinstance(text, str) else text for name, text in formulas.items()}
+    noise = scale_free(numbers.pop("beta", None), dim)
+    return Setting(**numbers, noise=noise, stencil=stencil, diffusivity=Setting.diffusivity if heat is None else heat)
+
+
+def _heat_over_simple(setting: Setting, kind: str, form: str) -> tuple[Integral, str]:
+    if kind == "simple":
+        return Integral(1.0, 0.0), "closed"
+    total = _FORMS[form](setting)
+    for part in bessel_parts(setting)[2:] if kind == "exact" else ():
+        total = Integral(total.value + part.value, total.error + part.error)
+    return total, form
+
+
+def _general_over_simple(setting: Setting, operator: Operator, x0: Array, kind: str) -> tuple[Integral, str]:
+    from sherate.theory import adjoint, gaussian_kernel, patch
+
+    found = patch.survey(operator, x0, setting.eps, setting.t0 + setting.eps + setting.h**2, setting.h**2)
+    if kind == "simple":
+        return Integral(1.0, 0.0), "closed"
+    if kind == "exact":
+        return adjoint.adjoint_second_moment(setting, operator, x0), "adjoint"
+    if operator.variables <= {"t"} and found.extremes.peclet * setting.h <= _GREATEST_PECLET:
+        return gaussian_kernel.gaussian_m_sq(setting, operator), "gaussian"
+    return adjoint.adjoint_m_sq(setting, operator, x0), "adjoint"
+
+
+def _point(name: str, point: Point, dim: int) -> Array:
+    formulas = np.array(point, object).ravel()
+    values = [entry.value for formula in formulas for entry in parse_list(formula, (), name)]
+    if len(values) not in (1, dim) or not max(map(abs, values)) <= _FARTHEST:
+        raise InputError(f"{name} is {point!r}; give one number, or one for each of {dim} axes, within {_FARTHEST:g}.")
+    return np.broadcast_to(values, dim)
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Values of the fundamental solution, estimates of their absolute errors, and "gaussian" or "adjoint"."""
+
+    value: Array
+    error: Array
+    method: str
+
+
+def fundamental_solution(
+    x: Point,
+    t: float,
+    z: ArrayLike,
+    r: float = 0.0,
+    *,
+    diffusivity: Coefficients = 0.5,
+    drift: Coefficients = 0,
+    dim: int = 1,
+) -> Density:
+    """Return Gamma(x, t; z, r), the solution of Lu = 0 at (x, t) that starts from a unit mass at (z, r).
+
+    `z` is an array of points: of any shape on the line, and `z[..., axis]` in more dimensions. Coefficients that do
+    not depend on place give a Gaussian in closed form. Others take one adjoint solve for all of `z`.
+    """
+    from sherate.theory import adjoint, gaussian_kernel, patch
+
+    operator = Operator.parse(diffusivity, drift, dim=dim)
+    place, points = _point("x", x, dim), as_reals("z", z)
+    points = points[..., None] if dim == 1 else points
+    if points.shape[-1:] != (dim,) or not (abs(points) <= _FARTHEST).all():
+        raise InputError(
+            f"z has shape {np.shape(z)}; give finite points within {_FARTHEST:g}, as z[..., axis] if dim > 1."
+        )
+    if not (require_finite("r", r) >= 0 and require_finite("t", t) - r >= 1e-40 and t <= _FARTHEST):
+        raise InputError(f"r is {r} and t is {t}; give 0 <= r < t <= {_FARTHEST:g}, at least 1e-40 apart.")
+    if operator.variables <= {"t"}:
+        patch.survey(operator, place, 0.0, t, t - r)
+        return Density(*gaussian_kernel.gaussian_density(operator, place, t, points, r), "gaussian")
+    return Density(*adjoint.adjoint_density(operator, place, t, points, r), "adjoint")
+
+
+def initial_term(
+    u0: Formula,
+    h: Formula,
+    eps: Formula,
+    *,
+    x0: Point = 0,
+    t0: Formula = 0.25,
+    stencil: str = "forward",
+    diffusivity: Coefficients = 0.5,
+    drift: Coefficients = 0,
+    dim: int = 1,
+) -> Integral:
+    """Return the term that (5) subtracts: the window's integral of L^h applied to the noiseless solution from `u0`.
+
+    The result has a `value` and an estimate of its absolute `error`. The other parameters are those of `normalizer`.
+    """
+    from sherate.theory import adjoint, gaussian_kernel, patch
+
+    operator, heat, centre = _model(diffusivity, drift, x0, dim)
+    setting = _setting({"h": h, "eps": eps, "t0": t0, "beta": 0.5}, heat, dim, stencil)  # the noise plays no part
+    start = parse(u0, AXIS_NAMES[:dim], "u0")
+    if setting.h < _LEAST_STEP_OF_U0:
+        raise InputError(f"h is {setting.h:g}, where the u0 term is lost in rounding; give h >= 2^-30.")
+    if not operator.variables <= {"t"}:
+        return adjoint.adjoint_initial_term(setting, operator, start, centre)
+    end = setting.t0 + setting.eps + setting.h**2
+    reach = patch.survey(operator, centre, setting.eps + 3 * setting.h, end, end).reach
+    return gaussian_kernel.gaussian_initial_term(setting, operator, start, centre, reach)

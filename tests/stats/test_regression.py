@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from sherate._util.errors import InputError
+from sherate.stats.binning import Nodes
+from sherate.stats.regression import regress
+
+
+def direct(u, y, at, bandwidth, degree):
+    return np.array([np.polyfit(u - v, y, degree, w=np.exp(-(((u - v) / bandwidth) ** 2) / 4))[-1] for v in at])
+
+
+def sample(size, seed=0):
+    rng = np.random.default_rng(seed)
+    u = rng.uniform(0, 4, size)
+    return u, np.sin(2 * u) + 0.5 * rng.standard_normal(size)
+
+
+def test_binned_sums_are_exact_for_cubics_and_add_over_blocks():
+    u, y = sample(500)
+    nodes = Nodes.covering(0, 4, 0.3)
+    sums = nodes.zeros(1)
+    for part in np.split(np.arange(500), 2):
+        nodes.add(sums, u[part], y[part], np.zeros(250, np.uint8))
+    assert nodes.positions**3 @ sums[0] == pytest.approx([np.sum(u**3 * y**k) for k in range(3)])
+
+
+@pytest.mark.parametrize("degree", [0, 1])
+@pytest.mark.parametrize("bandwidth", [0.03, 0.4, 50, None])
+def test_equals_the_direct_sum(degree, bandwidth):
+    u, y = sample(1000)
+    fit = regress(u, y, bandwidth=bandwidth, degree=degree)
+    assert fit.mean == pytest.approx(direct(u, y, fit.u, fit.bandwidth, degree), abs=3e-7)
+
+
+def test_leaving_out_a_group_equals_fitting_without_it():
+    u, y = (values.reshape(5, -1) for values in sample(1000))
+    fit = regress(u, y, at=[3, 1], bandwidth=0.2, groups=np.arange(5)[:, None])
+    assert fit.leave_one_out[0] == pytest.approx(direct(u[1:].ravel(), y[1:].ravel(), [3, 1], 0.2, 1), abs=1e-6)
+
+
+def test_points_far_apart_in_bandwidths():
+    u, y = sample(20_000)
+    at = [3.9, 0.1, 2.0, 1e9]
+    fit = regress(u, y, at=at, bandwidth=0.002)
+    assert fit.mean[:3] == pytest.approx(direct(u, y, at[:3], 0.002, 1), abs=1e-6)
+    assert np.isnan(fit.mean[3])
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, 0), (1, 273.15)])
+def test_the_bandwidth_follows_the_scale_of_u(scale, offset):
+    u, y = sample(5000)
+    plain, moved = regress(u, y), regress(u * scale + offset, y * scale + offset)
+    assert moved.bandwidth == pytest.approx(plain.bandwidth * scale)
+    assert (moved.mean - offset) / scale == pytest.approx(plain.mean, abs=1e-8)
+
+
+def test_the_automatic_bandwidth_is_near_the_best():
+    u, y = sample(100_000)
+    best = (0.25 * 4 / (2 * np.sqrt(np.pi) * 8 * u.size)) ** 0.2  # of the asymptotic mean squared error
+    assert best / 1.6 < regress(u, y).bandwidth < best * 1.6
+
+
+def test_a_line_has_no_edge_bias_and_empty_ranges_get_no_estimate():
+    u = np.r_[np.linspace(0, 1, 500), np.linspace(3, 4, 500), np.nan]
+    fit = regress(u, 2 + 3 * u, at=[0, 1, 4, -0.3, 2, 4.3], bandwidth=0.1)
+    assert fit.mean[:3] == pytest.approx([2, 5, 14], abs=1e-6)
+    assert np.isnan([fit.mean[3:], fit.lower[3:], fit.deviation[3:]]).all()
+
+
+def test_deviation_and_prediction_interval():
+    rng = np.random.default_rng(1)
+    u = rng.uniform(1, 3, 200_000)
+    fit = regress(u, 50 * u + u * rng.standard_normal(u.size), at=[1.5, 2.5], bandwidth=0.05)
+    assert fit.deviation == pytest.approx([1.5, 2.5], rel=4 / np.sqrt(2 * 17_000))
+    assert fit.prediction_upper - fit.mean == pytest.approx(1.96 * fit.deviation, rel=1e-4)
+
+
+@pytest.mark.parametrize("shared", [0.0, 0.5])
+def test_the_band_covers_also_when_a_path_shares_its_noise(shared):
+    rng, runs, covered, scores = np.random.default_rng(2), 200, 0, []
+    groups = np.arange(12)[:, None] if shared else None
+    for _ in range(runs):
+        u = rng.uniform(0, 4, (12, 150))
+        y = np.sin(2 * u) + 0.5 * rng.standard_normal(u.shape) + shared * rng.standard_normal((12, 1))
+        fit = regress(u, y, at=[np.pi / 4, np.pi / 2], bandwidth=0.2, groups=groups)
+        covered += fit.lower[0] <= 1 <= fit.upper[0]
+        scores.append(fit.mean[1] / fit.standard_error[1])
+    assert stats.binomtest(int(covered), runs, 0.95).pvalue > 0.001
+    assert np.std(scores) == pytest.approx(1.1 if shared else 1, abs=4 / np.sqrt(2 * runs))  # Student's t with 11
+
+
+@pytest.mark.parametrize(
+    ("u", "options", "message"),
+    [
+        ([1, 2, 3], {}, "shape"),
+        ([1, 2, 3, np.inf], {}, "finite"),
+        ([1, 2, np.nan, np.nan], {}, "at least 3"),
+        ([1, 1, 1, 1], {}, "give a bandwidth"),
+        ([1, 2, 3, 4], {"bandwidth": 0}, "above 0"),
+        ([1, 2, 3, 4], {"degree": 2}, "degree"),
+        ([1, 2, 3, 4], {"groups": [1, 1, 1, 1]}, "one label"),
+        ([1, 2, 3, 4], {"groups": [1, 2]}, "shape"),
+        ([1, 2, 3, 4], {"at": []}, "empty"),
+        ([1, 2, 3, 4], {"confidence": 95}, "between"),
+    ],
+)
+def test_bad_input(u, options, message):
+    with pytest.raises(InputError, match=message):
+        regress(u, [1, 2, 3, 4], **options)
+
+
+def test_the_simultaneous_band_holds_the_whole_curve():
+    rng, whole, pointwise = np.random.default_rng(3), 0, 0
+    for _ in range(200):
+        u, at = rng.uniform(0, 4, 4000), np.linspace(0.2, 3.8, 100)
+        curve = regress(u, np.sin(u) + rng.standard_normal(u.size), at=at, bandwidth=0.15)
+        lower, upper = curve.simultaneous_band()
+        whole += np.all((lower < np.sin(at)) & (np.sin(at) < upper))
+        pointwise += np.all((curve.lower < np.sin(at)) & (np.sin(at) < curve.upper))
+    assert pointwise < stats.binom.ppf(1e-3, 200, 0.95) <= whole
