@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from sherate._util.errors import InputError
+from sherate.cli import COMMANDS
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -36,7 +37,7 @@ def _group(
     pass
 
 
-for _name in ("verify", "rate", "normalizer", "simulate", "reproduce", "estimate", "run"):
+for _name in COMMANDS:
     app.command(_name)(import_module(f"sherate.cli.{_name}").command)
 
 

@@ -19,3 +19,5 @@ Drift = Annotated[str, Option(help='The b of (2): a formula in x, y, z, t, or a 
 Initial = Annotated[str, Option("--u0", help="Initial value: a formula in x, y, z.")]
 Normalizer = Annotated[str, Option(help="paper: (7) or (9); simple: that of (16); exact: the second moment.")]
 Stencil = Annotated[str, Option(help="forward, as in (3), or centred, as in (17).")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that this command did not write.")]
+Figures = Annotated[str, Option(help="The figures' format: png, or pdf or svg at a journal's column width.")]
