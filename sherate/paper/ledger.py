@@ -2,17 +2,38 @@
 
 import pkgutil
 import re
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cache, wraps
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from sherate._util.evidence import Chart, Table, Verdict
 
 
+class Group(StrEnum):
+    """Whose statement a claim is."""
+
+    PAPER = "paper"
+    OURS = "ours"
+    PUBLISHED = "published"
+    USER = "user"
+
+
+class Cause(StrEnum):
+    """The paper's substantive errors. Each of its statements that fails, and is no slip, follows from one of them."""
+
+    U2_BOUND = "bound-on-u2"
+    CROSS_TERM = "cross-term"
+    TIME_STEP = "time-step"
+
+
 @dataclass(frozen=True)
 class Run:
-    """How hard to look. Hashable, so that `functools.cache` lets claims share a computation."""
+    """How hard to look. Hashable, so that `shared` lets claims share a computation."""
 
     full: bool = False
     seed: int = 0
@@ -25,6 +46,7 @@ class Finding:
 
     `summary` is one or two plain sentences with the deciding numbers, and `figures` the same numbers by name.
     A contradicted claim gives its smallest `counterexample`. `unresolved` lists cases that were left open.
+    `covered` says which cases were tried, where that depends on the run; it then replaces the claim's `covers`.
     """
 
     verdict: Verdict
@@ -34,6 +56,7 @@ class Finding:
     charts: Sequence[Chart] = ()
     counterexample: str = ""
     unresolved: Sequence[str] = ()
+    covered: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,6 +79,9 @@ class Claim:
     perturbed: Variant
     corrected: Variant | None
     slip: bool
+    group: Group
+    cause: Cause | None
+    covers: str
 
 
 @dataclass(frozen=True)
@@ -66,6 +92,11 @@ class Outcome:
     finding: Finding
     corrected: Finding | None
     perturbed: Finding
+
+    @property
+    def covered(self) -> str:
+        """The cases on which the verdict rests."""
+        return self.finding.covered or self.claim.covers
 
     @property
     def changes(self) -> list[str]:
@@ -83,6 +114,8 @@ class Outcome:
 
 
 Check = TypeVar("Check", bound=Callable[..., Finding])
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 _claims: dict[str, Claim] = {}
 
 
@@ -97,19 +130,40 @@ def claim(
     perturbed: Variant,
     corrected: Variant | None = None,
     slip: bool = False,
+    group: Group | None = None,
+    cause: Cause | None = None,
+    covers: str = "",
 ) -> Callable[[Check], Check]:
     """Enter `check(run, **statement_parameters) -> Finding` in the ledger.
 
     The function's keyword defaults spell the statement as printed. `title` is a few plain words; `statement` and
     `method` are Markdown with $TeX$. `recorded` never decides a verdict: it only detects a change. A `slip` is
-    false as printed, but its corrected form serves the paper just as well.
+    false as printed, but its corrected form serves the paper just as well; any other statement of the paper
+    that fails names its root `cause`. `covers` says in plain text which cases the check tries. `group` is by default
+    the paper's inside this package, and a user's outside it.
     """
 
     def register(check: Check) -> Check:
-        _claims[id] = Claim(id, title, place, statement, method, recorded, check, perturbed, corrected, slip)
+        whose = group or (Group.PAPER if check.__module__.startswith("sherate.") else Group.USER)
+        _claims[id] = Claim(
+            id, title, place, statement, method, recorded, check, perturbed, corrected, slip, whose, cause, covers
+        )
         return check
 
     return register
+
+
+def shared(compute: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Like `functools.cache`, for claims that run side by side: the second to ask waits for the first's result."""
+    remembered: Callable[..., Result] = cache(compute)
+    locks: defaultdict[Hashable, threading.Lock] = defaultdict(threading.Lock)
+
+    @wraps(compute)
+    def once(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with locks[args, tuple(kwargs.items())]:
+            return remembered(*args, **kwargs)
+
+    return once
 
 
 def ledger() -> dict[str, Claim]:
