@@ -7,9 +7,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from fractions import Fraction
 from typing import Literal
 
 from numpy.typing import ArrayLike
+
+_LARGEST_DENOMINATOR = 200
 
 
 class Verdict(StrEnum):
@@ -27,14 +30,25 @@ class Link:
     section: str
 
 
-Cell = str | int | float | Verdict | Link | None
+@dataclass(frozen=True)
+class Number:
+    """A table cell that shows `text`, such as "8/9" or "0.222", and keeps every digit of `value` in a CSV file."""
+
+    value: float
+    text: str
+
+
+Cell = str | int | float | Number | Verdict | Link | None
 
 
 @dataclass(frozen=True)
 class Table:
+    """`name` is the stem of its CSV and LaTeX files; by default that is made from its section's title and caption."""
+
     caption: str
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell]]
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -117,4 +131,13 @@ def cell_text(cell: Cell) -> str:
         return ""
     if isinstance(cell, float):
         return f"{cell:.4g}" if math.isfinite(cell) else "n/a"
-    return printable(cell.text if isinstance(cell, Link) else str(cell))
+    return printable(cell.text if isinstance(cell, Link | Number) else str(cell))
+
+
+def fraction_text(value: float) -> str:
+    """Write 8/9 as "8/9". A number with a short decimal form, or with no small denominator, stays a decimal."""
+    decimal = f"{value:g}"
+    if not math.isfinite(value) or math.isclose(round(value, 3), value, rel_tol=1e-12):
+        return decimal
+    fraction = Fraction(value).limit_denominator(_LARGEST_DENOMINATOR)
+    return str(fraction) if math.isclose(fraction, value, rel_tol=1e-12) else decimal

@@ -3,10 +3,11 @@
 import io
 import math
 import textwrap
+import threading
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -22,8 +23,14 @@ from sherate._util.arrays import Array
 from sherate._util.atomic import replacing
 from sherate._util.errors import require_choice
 from sherate._util.evidence import Chart, Panel, Picture, Series, printable
+from sherate.report.formats import FIGURE_FORMATS
 
 DPI = 140
+# Inches: one column of a two-column journal (86 mm), and the full width of its page (178 mm).
+COLUMN_WIDTH, PAGE_WIDTH = 3.4, 7.0
+_PANELS_IN_A_COLUMN = 3
+_PRINT_SCALE = 8 / 9  # letters of 8 points
+_LEAST_CELL_WIDTH = 2.6  # inches at full scale; a narrower panel has no room for its labels
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. Markers and dashes repeat the distinction.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#56B4E9", "#E69F00", "#5D3A9B", "#CC79A7")  # pink can look like green
@@ -33,17 +40,19 @@ _REFERENCE_DASHES = ((0, (1, 2)), (0, (6, 2, 1, 2)), (0, (8, 4)), "-", (0, (3, 2
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _STYLE = {
     "text.parse_math": False,  # a dollar sign in a label is a dollar sign
-    "font.size": 9,
-    "axes.titlesize": 9.5,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "axes.titley": 1.0,  # spares a measurement of every tick label
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.limits": (-3, 5),
     "legend.frameon": False,
-    "legend.fontsize": 8.5,
     "legend.handlelength": 2.8,
     "svg.hashsalt": "sherate",
 }
+_POINTS = {"font.size": 9, "axes.titlesize": 9.5, "legend.fontsize": 8.5}
+_NO_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}  # one run, one file, to the byte
+# Matplotlib's settings are global. Two threads that each saved and restored them would restore each other's.
+_DRAWING = threading.Lock()
 # Inches around each panel. A layout engine would measure every label, twice, before drawing.
 _LEFT, _RIGHT, _BELOW, _LINE = 0.78, 0.17, 0.52, 0.17
 _LETTERS_AN_INCH = 13.5
@@ -54,19 +63,26 @@ Looks = dict[tuple[str, str], dict[str, Any]]
 def save_chart(chart: Chart, path: str | Path) -> None:
     """Write `chart` as PNG, SVG or PDF, by the ending of `path`."""
     path = Path(path)
-    ending = require_choice("figure format", path.suffix.lower(), (".png", ".svg", ".pdf"))
+    ending = require_choice("figure format", path.suffix[1:].lower(), FIGURE_FORMATS)
     with replacing(path) as scratch:
-        scratch.write_bytes(render(chart, ending[1:]))
+        scratch.write_bytes(render(chart, ending))
 
 
 def render(chart: Chart, format: str = "png") -> bytes:
-    """Return the bytes of the figure's file."""
+    """Return the bytes of the figure's file. A PNG is sized for a screen, and a PDF or SVG for a journal."""
     output = io.BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings(), np.errstate(all="ignore"):
+    layout = _for_screen(chart) if format == "png" else _for_print(chart)
+    sizes = {name: layout.scale * points for name, points in _POINTS.items()}
+    with (
+        _DRAWING,
+        matplotlib.style.context(["default", _STYLE, sizes]),
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+    ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = _figure(chart)
+        figure = _figure(chart, layout)
         if format != "png":
-            figure.savefig(output, format=format)
+            figure.savefig(output, format=format, dpi=300, metadata=_NO_DATE[format])
             return output.getvalue()
         canvas = FigureCanvasAgg(figure)
         canvas.draw()  # type: ignore[no-untyped-call]
@@ -79,10 +95,32 @@ def render(chart: Chart, format: str = "png") -> bytes:
     return output.getvalue()
 
 
-def _figure(chart: Chart) -> Figure:
+class _Layout(NamedTuple):
+    """A grid of panels, in inches. The finished figure and its letters are `scale` times as large."""
+
+    columns: int
+    cell_width: float
+    axes_height: float
+    scale: float = 1.0
+
+
+def _for_screen(chart: Chart) -> _Layout:
     columns = max(1, min(chart.columns, len(chart.panels)))
+    sizes = {1: (5.4, 2.7 if len(chart.panels) <= 1 else 2.0), 2: (4.0, 2.3)}
+    return _Layout(columns, *sizes.get(columns, (3.0, 1.65)))
+
+
+def _for_print(chart: Chart) -> _Layout:
+    """A few panels are stacked in one column of the journal, and a larger grid spans its page."""
+    columns = 1 if len(chart.panels) <= _PANELS_IN_A_COLUMN else _for_screen(chart).columns
+    cell_width = COLUMN_WIDTH if columns == 1 else PAGE_WIDTH / columns
+    scale = min(_PRINT_SCALE, cell_width / _LEAST_CELL_WIDTH)
+    return _Layout(columns, cell_width / scale, 1.9 if columns <= 2 else 1.4, scale)
+
+
+def _figure(chart: Chart, layout: _Layout) -> Figure:
+    columns, cell_width, axes_height, scale = layout
     rows = max(1, math.ceil(len(chart.panels) / columns))
-    cell_width, axes_height = {1: (5.4, 2.7 if rows == 1 else 2.0), 2: (4.0, 2.3)}.get(columns, (3.0, 1.65))
     axes_width = cell_width - _LEFT - _RIGHT
     panels = [panel for panel in chart.panels if panel]
 
@@ -97,7 +135,7 @@ def _figure(chart: Chart) -> Figure:
     above = 0.2 + _LINE * title_lines
     cell_height = above + axes_height + _BELOW + (0 if shared else legend_height)
     width, height = columns * cell_width, rows * cell_height + (legend_height if shared else 0)
-    figure = Figure((width, height), DPI)
+    figure = Figure((scale * width, scale * height), DPI)
 
     def add_legend(handles: dict[str, Any], x: float, y: float) -> None:
         labels = [_shortened(label, legend_width - 0.8) for label in handles]

@@ -16,6 +16,7 @@ from PIL import Image
 
 from sherate._util.evidence import Verdict
 from sherate.report.figures import DPI
+from sherate.report.tables import POWER
 
 # The sign tells verdicts apart without colour.
 BADGES = {
@@ -38,7 +39,7 @@ _AS_IN_TEX = (
 
 
 def to_html(markdown: str, images: Mapping[str, bytes]) -> str:
-    """Return the body of the page, with `images`, PNG files by their path in the Markdown, inside it."""
+    """Return the body of the page, with `images`, a PNG for each figure's path in the Markdown, inside it."""
 
     def image(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
         token = tokens[index]
@@ -74,7 +75,7 @@ def _mathml(tex: str, options: Mapping[str, Any]) -> str:
 
 def _raised(text: str) -> str:
     """Raise the exponent of a step that stands alone in plain text, as in "h = 2^-8" or "h^0.5"."""
-    return re.sub(r"(?<!\S)(2|h|eps)\^(-?\d+(?:\.\d+)?)(?=[.,:;)]?(?:\s|$))", r"\1<sup>\2</sup>", text)
+    return POWER.sub(r"\1<sup>\2</sup>", text)
 
 
 def _strong_open(text: str) -> str:

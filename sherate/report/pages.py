@@ -1,20 +1,24 @@
-"""Write a `Page` as Markdown with figure files, and as one self-contained HTML file converted from that."""
+"""Write a `Page` as Markdown, files of its figures and tables, and one self-contained HTML file."""
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from mdit_py_plugins.anchors.index import slugify
 
-from sherate._util.atomic import replacing, require_folder
-from sherate._util.errors import InputError
-from sherate._util.evidence import Cell, Chart, Link, Page, Table, Verdict, cell_text, literal, printable
+from sherate._util.atomic import require_folder
+from sherate._util.errors import InputError, require_choice
+from sherate._util.evidence import Cell, Link, Page, Table, Verdict, cell_text, literal, printable
 from sherate._util.plain import versions
 from sherate._util.progress import track
 from sherate.io.results import require_result_path
 from sherate.report.figures import render
+from sherate.report.formats import FIGURE_FORMATS
 from sherate.report.html import BADGES, to_html
+from sherate.report.tables import is_numeric, to_csv, to_latex
 
 _MARK = b"<!-- sherate report, format 1 -->\n"
 _MARKDOWN, _HTML = "README.md", "report.html"
@@ -34,33 +38,63 @@ def require_output_folder(folder: Path) -> None:
     require_result_path(folder / "result.json")
 
 
-def write_report(page: Page, folder: str | Path) -> Path:
-    """Write README.md, figures/*.png and report.html in `folder`, and return the path of the HTML."""
+def write_report(page: Page, folder: str | Path, figures: str = "png") -> Path:
+    """Write README.md, report.html, figures/ and tables/ in `folder`, and return the path of the HTML.
+
+    `figures` is the format of the files in figures/. Each table is written as CSV and as LaTeX.
+    """
     folder = Path(folder)
+    require_choice("figure format", figures, FIGURE_FORMATS)
     require_report_folder(folder)
-    figures = _figure_files(page)
-    images = {}
-    with track("Figures", sum(map(len, figures))) as advance:
-        for file, chart in (figure for section in figures for figure in section):
-            images[file] = render(chart)
+    stem = _distinct_stems()
+    charts = [[(f"figures/{stem(one.name)}.{figures}", one) for one in section.charts] for section in page.sections]
+    previews, files = {}, _table_files(page)
+    with track("Figures", sum(map(len, charts))) as advance:
+        for file, chart in chain.from_iterable(charts):
+            previews[file] = render(chart)
+            files[file] = previews[file] if figures == "png" else render(chart, figures)
             advance(1)
 
     templates = _templates()
     markdown = templates.get_template("report.md.jinja").render(
-        page=page, sections=zip(page.sections, figures, strict=True), tally=_tally(page.overview), versions=versions()
+        page=page, sections=zip(page.sections, charts, strict=True), tally=_tally(page.overview), versions=versions()
     )
     html = templates.get_template("report.html.jinja").render(
-        title=printable(page.title), body=to_html(markdown, images)
+        title=printable(page.title), body=to_html(markdown, previews)
     )
+    # Markdown cannot show a PDF in place, so it links to it.
+    markdown = re.sub(r"(?m)^!(?=\[.*\]\(figures/[^/]*\.pdf\)$)", "", _for_code_hosts(markdown))
 
-    stale = _figures_shown(folder / _MARKDOWN) - images.keys()
-    texts = {_MARKDOWN: _for_code_hosts(markdown), _HTML: html}
-    for file, content in (images | {file: _MARK + text.encode() for file, text in texts.items()}).items():
-        with replacing(folder / file) as scratch:
-            scratch.write_bytes(content)
+    stale = _figures_shown(folder / _MARKDOWN) - files.keys()
+    for file, content in (files | {_MARKDOWN: _MARK + markdown.encode(), _HTML: _MARK + html.encode()}).items():
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file).write_bytes(content)
     for file in stale:
         (folder / file).unlink(missing_ok=True)
     return folder / _HTML
+
+
+def _table_files(page: Page) -> dict[str, bytes]:
+    named = [(page.overview.name or "overview", page.overview)] if page.overview else []
+    for section in page.sections:
+        named += [(table.name or f"{section.title[:40]} {table.caption[:40]}", table) for table in section.tables]
+    stem, files = _distinct_stems(), {}
+    for name, table in named:
+        path = f"tables/{stem(name)}"
+        files |= {f"{path}.csv": to_csv(table).encode(), f"{path}.tex": to_latex(table).encode()}
+    return files
+
+
+def _distinct_stems() -> Callable[[str], str]:
+    """Return a function that turns names into stems of files, safe on any system and never the same twice."""
+    seen: Counter[str] = Counter()
+
+    def stem(name: str) -> str:
+        safe = re.sub(r"[^a-z0-9.]+", "-", name.lower())[:80].strip("-.") or "untitled"
+        seen[safe] += 1
+        return safe if seen[safe] == 1 else f"{safe}_{seen[safe]}"
+
+    return stem
 
 
 def _for_code_hosts(markdown: str) -> str:
@@ -84,18 +118,6 @@ def _templates() -> Environment:
     return templates
 
 
-def _figure_files(page: Page) -> list[list[tuple[str, Chart]]]:
-    """For each section, its charts with file names that are safe and distinct."""
-    seen: Counter[str] = Counter()
-
-    def file(chart: Chart) -> str:
-        stem = re.sub(r"[^a-z0-9.]+", "-", chart.name.lower())[:80].strip("-.") or "figure"
-        seen[stem] += 1
-        return f"figures/{stem}.png" if seen[stem] == 1 else f"figures/{stem}_{seen[stem]}.png"
-
-    return [[(file(chart), chart) for chart in section.charts] for section in page.sections]
-
-
 def _figures_shown(markdown: Path) -> set[str]:
     text = markdown.read_text(encoding="utf-8", errors="replace") if markdown.exists() else ""
     return set(re.findall(r"(?m)^!\[.*\]\((figures/[a-z0-9._-]+\.png)\)$", text))
@@ -116,5 +138,4 @@ def _cell(cell: Cell) -> str:
 
 
 def _alignment(table: Table, column: int) -> str:
-    numeric = all(re.fullmatch(r"|n/a|[-+]?[\d.,]+(e[-+]?\d+)?%?", cell_text(row[column])) for row in table.rows)
-    return "--:" if numeric else "---"
+    return "--:" if is_numeric(table, column) else "---"

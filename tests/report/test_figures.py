@@ -1,6 +1,8 @@
 import io
+import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
 import numpy as np
@@ -10,6 +12,7 @@ from PIL import Image
 from sherate._util.errors import InputError
 from sherate._util.evidence import Chart, Panel, Picture, Series
 from sherate.report.figures import render, save_chart
+from sherate.report.formats import require_figures
 
 H = 2.0 ** -np.arange(8, 14)
 
@@ -63,3 +66,28 @@ def test_a_grid_with_a_picture_and_a_hole_has_a_white_ground():
 def test_pyplot_is_never_loaded():
     code = "import sys, sherate.report.pages; sys.exit('matplotlib.pyplot' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("panels", "columns", "inches"), [(1, 1, 3.4), (2, 2, 3.4), (4, 2, 7.0), (6, 3, 7.0)])
+def test_a_figure_for_print_has_a_journals_width_and_no_type_3_font(panels, columns, inches):
+    drawn = render(Chart("c", "", chart_of(Series("a", H, H)).panels * panels, columns), "pdf")
+    assert float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", drawn)[1]) == pytest.approx(72 * inches)
+    assert b"/Type3" not in drawn
+
+
+def test_drawing_from_threads_leaves_the_callers_settings_alone():
+    chart = chart_of(Series("a", H, H))
+    with matplotlib.rc_context({"font.size": 31, "axes.facecolor": "red"}), ThreadPoolExecutor(3) as pool:
+        before = matplotlib.rcParams.copy()
+        drawn = set(pool.map(svg, [chart] * 6))
+        assert dict.__eq__(matplotlib.rcParams, before)
+    assert drawn == {svg(chart)}
+
+
+@pytest.mark.parametrize(
+    ("figures", "out", "remedy"),
+    [("png", "fig.pdf", "--out 'fig' --figures pdf"), ("pdf", None, "give --out"), ("gif", "a", "png, pdf, svg")],
+)
+def test_a_figure_that_would_not_appear_is_refused_with_the_remedy(figures, out, remedy):
+    with pytest.raises(InputError, match=remedy):
+        require_figures(figures, out)

@@ -90,3 +90,14 @@ def test_long_evidence_is_folded_but_never_the_verdicts(tmp_path):
     assert html.count("<details>") == html.count("</details>") == 1
     assert html.index("<h2") < html.index("<details>")
     assert html.count("h = 2<sup>-8</sup>, sigma = u*2^3") == 40
+
+
+@pytest.mark.parametrize("figures", ["pdf", "svg"])
+def test_a_report_for_a_paper_has_vector_figures_and_every_table_twice(tmp_path, figures):
+    table = Table("Errors", ["h"], [[0.5]])
+    page = Page("", "", [Section("A/b", tables=[table, table], charts=[chart("line")])], table)
+    assert len(Parsed(write_report(page, tmp_path, figures)).attribute("src")) == 1
+    assert [path.name for path in (tmp_path / "figures").iterdir()] == [f"line.{figures}"]
+    assert f"](figures/line.{figures})" in (tmp_path / "README.md").read_text(encoding="utf-8")
+    names = {f"{stem}.{ending}" for stem in ("overview", "a-b-errors", "a-b-errors_2") for ending in ("csv", "tex")}
+    assert {path.name for path in (tmp_path / "tables").iterdir()} == names
