@@ -58,7 +58,7 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
         frames.paths,
         spacings[time].count,
         spacings[time].step,
-        tuple(spacings[axis].start + spacings[axis].step * np.arange(spacings[axis].count) for axis in space),
+        tuple(spacings[axis].positions for axis in space),
         t_start=spacings[time].start,
         dtype=dtype,
         time_unit=time_unit,
@@ -72,7 +72,11 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
     if found := sorted({f"{code:g}" for code in np.unique(sample[np.isin(sample, codes)])}):
         notes.append(f"Read as missing: {', '.join(found)}.")
     provenance = Provenance.from_settings(recording.settings or {})
-    if provenance and options == Options(variable=options.variable) and _describes(provenance, field):
+    if (
+        provenance
+        and options == Options(variable=options.variable, uneven=options.uneven)
+        and _describes(provenance, field)
+    ):
         field = dataclasses.replace(field, provenance=dataclasses.replace(provenance, paths=field.paths))
     return dataclasses.replace(field, notes=tuple(notes))
 
@@ -152,7 +156,7 @@ def _spacing(dimension: Dimension, size: int, is_time: bool, options: Options) -
     if not (labels.min() > -1e100 and labels.max() < 1e100):
         at = int(np.argmin(np.abs(labels) < 1e100))
         raise InputError(f"Entry {at + 1} along {name} is labelled {labels[at]:g}; give every one a finite label.")
-    spacing = even_times(labels, given) if is_time else even_positions(labels, given, name)
+    spacing = even_times(labels, given) if is_time else even_positions(labels, given, name, uneven=options.uneven)
     if not spacing.step > 1e-100:
         raise InputError(f"The step along {name} is {spacing.step:g}; use a smaller unit.")
     stored_step = abs(labels[-1] - labels[0]) / (size - 1)

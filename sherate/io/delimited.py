@@ -26,7 +26,7 @@ _FORMATS = "give a table of numbers in UTF-8 text, or a .npy, .npz, NetCDF or TI
 
 
 def read_delimited(path: Path, options: Options) -> Recording:
-    lines = _lines(path)
+    lines = _lines(path, options.encoding)
     filled = [number for number, line in enumerate(lines) if line and not line.isspace()]
     head = [lines[number] for number in filled[: MAX_PREAMBLE + 50]]
     scores = {delimiter: _tabularity(head[-50:], delimiter) for delimiter in _DELIMITERS}
@@ -53,12 +53,14 @@ def read_delimited(path: Path, options: Options) -> Recording:
     return from_sheet(Sheet(frame, header, decimal, [note]), options)
 
 
-def _lines(path: Path) -> list[str]:
+def _lines(path: Path, encoding: str | None) -> list[str]:
     size = path.stat().st_size
     if size > MAX_BYTES:
         raise InputError(f"{str(path)!r} is past the limit of {MAX_BYTES / 2**30:g} GiB for text; save it as .npy.")
     require_memory("Reading this text", 10 * size, "save the field as .npy")
-    with path.open(encoding="utf-8-sig", errors="replace") as file:  # only a heading can hold a doubtful letter
+    with path.open(
+        encoding=encoding or "utf-8-sig", errors="replace"
+    ) as file:  # only a heading can hold a doubtful letter
         start = file.read(4096)
         if "\0" in start:
             raise InputError(f"{str(path)!r} is in no format that sherate reads; {_FORMATS}.")

@@ -4,50 +4,142 @@ import json
 import math
 import shutil
 import zipfile
+import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
+from itertools import product
+from os import PathLike
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from sherate._util.arrays import Array
-from sherate._util.atomic import replacing, require_folder
 from sherate._util.errors import InputError
+from sherate._util.output import output_file
 from sherate._util.parallel import map_in_order, stop_if_abandoned, thread_count
 from sherate._util.plain import plain
 from sherate._util.progress import Advance, track
+from sherate.io.netcdf_library import opened, rehearse, shared_with_readers
 from sherate.model.field import BLOCK_VALUES, Field, frames_a_block
 from sherate.model.grid import AXIS_NAMES
 
-FORMAT = 1
-FORMAT_KEY = "sherate_format"
+FORMAT_KEY, CHECKSUM_KEY = "sherate_format", "sherate_checksum"
+FORMATS = (1, 2)
 _SPOOL_BYTES = 2**24  # a longer path waits for its turn on disk
 
 Placed = tuple[int, int, Array]  # a block, after its path and its first frame
 
 
-def write_field(field: Field, path: str | Path, *, threads: int | None = None) -> None:
-    """Write `u[path, time, x, ...]`, `t`, `x` (`y`, `z`), the settings and a format version to a .npz or .nc file.
+def write_field(
+    field: Field, path: str | PathLike[str], *, overwrite: bool = False, threads: int | None = None
+) -> None:
+    """Save a field, with its times, positions, units and settings, as a .npz or NetCDF file.
 
     The file appears whole or not at all. Memory does not grow with the field, and threads do not change the values.
+
+    Parameters
+    ----------
+    field
+        What `simulate`, `stream`, `read_field` or `as_field` returned.
+    path
+        The file's name, which ends in .npz, or in .nc for NetCDF.
+    overwrite
+        Replace whatever file is there. By default a simulation replaces only an earlier simulation, and a recording
+        only a recording that this function saved, unless that file has been changed or made read-only since. The
+        file that `field` was read from is never replaced.
+    threads
+        How many paths to make or read at once; by default, one for each core.
+
+    Examples
+    --------
+    >>> import sherate, tempfile
+    >>> field = sherate.as_field([[1.0, 2.0], [3.0, 5.0], [4.0, 7.0]], dt=0.1, dx=0.5)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sherate.write_field(field, f"{folder}/field.npz")
+    ...     sherate.read_field(f"{folder}/field.npz").u.shape
+    (1, 3, 2)
     """
+    if not isinstance(field, Field):
+        raise InputError(f"The field is a {type(field).__name__}; make a Field of it with sherate.as_field.")
     path = Path(path)
     write = {".npz": _write_npz, ".nc": _write_netcdf}.get(path.suffix.lower())
     if write is None:
         raise InputError(f"Cannot tell the format of {str(path)!r}; end the name in .npz, or in .nc for NetCDF.")
-    if path.is_dir():
-        raise InputError(f"{str(path)!r} is a folder; choose another --out.")
     workers = min(thread_count(threads), field.paths)
-    require_folder(path.parent)
-    _require_disk(field, path.parent, workers)
-    with (
-        track("Paths", field.paths * field.frames) as advance,
-        replacing(path) as scratch,
-        closing(_blocks_in_order(field, workers, path.parent, advance)) as blocks,
-    ):
-        write(field, scratch, blocks)
+    with output_file(
+        path,
+        command="simulate" if field.provenance else "write_field",
+        is_own=partial(_is_as_written, simulated=field.provenance is not None),
+        overwrite=overwrite,
+        inputs=[field.source] if field.source else [],
+    ) as scratch:
+        _require_disk(field, scratch.parent, workers)
+        with (
+            track("Paths", field.paths * field.frames) as advance,
+            closing(_blocks_in_order(field, workers, scratch.parent, advance)) as blocks,
+        ):
+            write(field, scratch, blocks)
+
+
+def _format(field: Field) -> int:
+    """The lowest format that holds the field, so that older versions open what they can and refuse the rest.
+
+    Format 2 adds a reaction term and a correlation length to the settings, and allows uneven positions.
+    """
+    made = field.provenance
+    is_newer = made is not None and (str(made.reaction) not in ("0", "0.0") or made.correlation_length is not None)
+    return 2 if is_newer or not field.is_even else 1
+
+
+def _is_as_written(path: Path, *, simulated: bool) -> bool:
+    """Whether the file holds what `write_field` writes and no more, with the values that its checksum vouches for."""
+    try:
+        with path.open("rb") as file:
+            inspect = _inspect_npz if file.read(2) == b"PK" else _inspect_netcdf
+        names, settings, is_intact = inspect(path)
+        expected = {"u", "t", *AXIS_NAMES, "settings", "units", FORMAT_KEY, CHECKSUM_KEY}
+        return FORMAT_KEY in names and names <= expected and is_intact and bool(json.loads(settings)) == simulated
+    except Exception:  # a foreign file makes the libraries raise errors of every class
+        return False
+
+
+def _inspect_npz(path: Path) -> tuple[set[str], str, bool]:
+    with np.load(path, allow_pickle=False) as archive:
+        checksum = _zip_checksum(archive.zip)
+        return set(archive), archive["settings"].item(), bool(archive.get(CHECKSUM_KEY, checksum) == checksum)
+
+
+def _zip_checksum(archive: zipfile.ZipFile) -> int:
+    """A checksum of the checksums that the archive keeps of its members."""
+    members = [(info.filename, info.CRC) for info in archive.infolist() if info.filename != f"{CHECKSUM_KEY}.npy"]
+    return zlib.crc32(json.dumps(members).encode())
+
+
+def _inspect_netcdf(path: Path) -> tuple[set[str], str, bool]:
+    rehearse(path)
+    with opened(path) as file:
+        names = {*file.variables, *file.groups, *file.ncattrs()}
+        names |= {name for variable in file.variables.values() for name in variable.ncattrs()}
+        return names, file.settings, CHECKSUM_KEY not in names or _netcdf_checksum(file) == file.getncattr(CHECKSUM_KEY)
+
+
+def _netcdf_checksum(file: Any) -> int:
+    file.set_auto_maskandscale(False)
+    u, checksum = file["u"], 0
+    rows = frames_a_block(u.shape[2:])
+    for path, start in product(range(u.shape[0]), range(0, u.shape[1], rows)):
+        checksum = zlib.crc32(u[path, start : start + rows], checksum)
+    return _with_labels(file, checksum)
+
+
+def _with_labels(file: Any, checksum: int) -> int:
+    """Add the settings, the units, and the ends of each axis, which change with any change of scale."""
+    ends = {name: axis[[0, -1]].tolist() for name, axis in file.variables.items() if name != "u"}
+    units = [getattr(variable, "units", "") for variable in file.variables.values()]
+    return zlib.crc32(json.dumps([file.settings, ends, units]).encode(), checksum)
 
 
 def _require_disk(field: Field, folder: Path, workers: int) -> None:
@@ -105,7 +197,7 @@ def _write_npz(field: Field, path: Path, blocks: Iterable[Placed]) -> None:
         **dict(zip(AXIS_NAMES, field.axes, strict=False)),
         "settings": json.dumps(plain(field.settings)),
         "units": [field.time_unit, field.space_unit, field.value_unit],
-        FORMAT_KEY: FORMAT,
+        FORMAT_KEY: _format(field),
     }
     with zipfile.ZipFile(path, "w") as archive:
 
@@ -116,35 +208,48 @@ def _write_npz(field: Field, path: Path, blocks: Iterable[Placed]) -> None:
                 for piece in pieces:
                     member.write(piece.data.cast("B"))
 
-        stream("u", (field.paths, field.frames, *field.frame_shape), field.dtype, (block for *_, block in blocks))
-        stream("t", (field.frames,), "float64", (times for _, times in _times(field)))
-        for name, value in small.items():
+        def save(name: str, value: Any) -> None:
             with archive.open(f"{name}.npy", "w") as member:
                 np.save(member, np.asarray(value), allow_pickle=False)
 
+        stream("u", (field.paths, field.frames, *field.frame_shape), field.dtype, (block for *_, block in blocks))
+        stream("t", (field.frames,), "float64", (times for _, times in _times(field)))
+        for name, value in small.items():
+            save(name, value)
+        save(CHECKSUM_KEY, _zip_checksum(archive))
+
 
 def _write_netcdf(field: Field, path: Path, blocks: Iterable[Placed]) -> None:
-    import netCDF4
-
-    space = AXIS_NAMES[: field.dim]
     try:
-        with netCDF4.Dataset(path.resolve(), "w") as file:
-            file.set_fill_off()
-            file.setncatts({FORMAT_KEY: FORMAT, "settings": json.dumps(plain(field.settings))})
-            for name, size in zip(("path", "t", *space), (field.paths, field.frames, *field.frame_shape), strict=True):
-                file.createDimension(name, size)
-            for name, axis in zip(space, field.axes, strict=True):
-                file.createVariable(name, "f8", (name,))[:] = axis
-            t = file.createVariable("t", "f8", ("t",))
-            u = file.createVariable("u", field.dtype, ("path", "t", *space), contiguous=True)
-            units = {"t": field.time_unit, "u": field.value_unit} | dict.fromkeys(space, field.space_unit)
-            for name in filter(units.get, units):
-                file[name].units = units[name]
-            for start, times in _times(field):
-                t[start : start + len(times)] = times
+        with opened(path, "w") as file:
+            _lay_out(field, file)
+        checksum = 0
+        with shared_with_readers(path) as (file, lock):  # the blocks may themselves come from a NetCDF file
             for index, start, block in blocks:
-                u[index, start : start + len(block)] = block
+                checksum = zlib.crc32(block, checksum)
+                with lock:
+                    file["u"][index, start : start + len(block)] = block
+            with lock:
+                file.setncattr(CHECKSUM_KEY, _with_labels(file, checksum))
     except RuntimeError as error:  # how netCDF4 reports a full disk
         if "NetCDF" not in str(error):
             raise
         raise InputError(f"Cannot write the file ({error}); check the free space, or choose another --out.") from error
+
+
+def _lay_out(field: Field, file: Any) -> None:
+    """Write everything but the values of u."""
+    space = AXIS_NAMES[: field.dim]
+    file.set_fill_off()
+    file.setncatts({FORMAT_KEY: _format(field), "settings": json.dumps(plain(field.settings))})
+    for name, size in zip(("path", "t", *space), (field.paths, field.frames, *field.frame_shape), strict=True):
+        file.createDimension(name, size)
+    for name, axis in zip(space, field.axes, strict=True):
+        file.createVariable(name, "f8", (name,))[:] = axis
+    t = file.createVariable("t", "f8", ("t",))
+    file.createVariable("u", field.dtype, ("path", "t", *space), contiguous=True)
+    units = {"t": field.time_unit, "u": field.value_unit} | dict.fromkeys(space, field.space_unit)
+    for name in filter(units.get, units):
+        file[name].units = units[name]
+    for start, times in _times(field):
+        t[start : start + len(times)] = times

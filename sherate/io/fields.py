@@ -39,6 +39,8 @@ def read_field(
     missing: float | Sequence[float] = (),
     decimal: str | None = None,
     date_format: str | None = None,
+    encoding: str | None = None,
+    uneven: bool = False,
 ) -> Field:
     """Open a .npy, .npz, NetCDF, TIFF or delimited text file, told apart by content. `notes` say how it was read.
 
@@ -58,7 +60,7 @@ def read_field(
     decimal, date_format
         For text that could be read in two ways: "." or ",", and a format such as "%d/%m/%Y".
     """
-    options, path = _options(dx, dt, axes, variable, missing, decimal, date_format), Path(path)
+    options, path = _options(dx, dt, axes, variable, missing, decimal, date_format, encoding, uneven), Path(path)
     if not path.is_file():
         raise InputError(f"{str(path)!r} {'is not a file' if path.exists() else 'does not exist'}; check the path.")
     with reading(path):
@@ -66,7 +68,7 @@ def read_field(
             start = file.read(8)
         read = next((read for marks, read in _READERS.items() if start.startswith(marks)), _read_text)
         recording = read(path, options)
-    return arrange(recording, options, partial(reading, path))
+    return dataclasses.replace(arrange(recording, options, partial(reading, path)), source=path.resolve())
 
 
 def as_field(
@@ -79,13 +81,15 @@ def as_field(
     missing: float | Sequence[float] = (),
     decimal: str | None = None,
     date_format: str | None = None,
+    encoding: str | None = None,
+    uneven: bool = False,
 ) -> Field:
     """Return the field in an array, a DataArray, a Dataset, a DataFrame or a file. See `read_field` for the options."""
-    options = _options(dx, dt, axes, variable, missing, decimal, date_format)
+    options = _options(dx, dt, axes, variable, missing, decimal, date_format, encoding, uneven)
     if isinstance(data, str | PathLike):
         return read_field(data, **dataclasses.asdict(options))
     if isinstance(data, Field):
-        if options != Options():
+        if options != Options(uneven=uneven):
             raise InputError("A Field knows its own axes and steps; leave out the options for reading a file.")
         return data
     return arrange(_in_memory(data, options), options, nullcontext)
@@ -122,6 +126,8 @@ def _options(
     missing: float | Sequence[float],
     decimal: str | None,
     date_format: str | None,
+    encoding: str | None,
+    uneven: bool,
 ) -> Options:
     if isinstance(axes, str):
         axes = list(axes) if re.fullmatch("[txyzu]+", axes) else re.findall(r"[^\s,;]+", axes)
@@ -133,4 +139,6 @@ def _options(
         tuple(require_finite("missing", code) for code in np.ravel(() if missing is None else missing).tolist()),
         None if decimal is None else require_choice("decimal", decimal, (".", ",")),
         date_format,
+        encoding,
+        uneven,
     )

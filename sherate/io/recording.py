@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
-from sherate.io.field_writer import FORMAT
+from sherate.io.field_writer import FORMATS
 
 Role = Literal["path", "time", "space"]
 
@@ -35,6 +35,8 @@ class Options:
     missing: tuple[float, ...] = ()
     decimal: str | None = None
     date_format: str | None = None
+    encoding: str | None = None
+    uneven: bool = False
 
 
 @dataclass(frozen=True)
@@ -105,9 +107,9 @@ def stored_settings(version: object, text: object) -> dict[str, Any] | None:
     """The settings in a file of `write_field`; None for any other file, which has no `version`."""
     if version is None:
         return None
-    if str(version) != str(FORMAT):
+    if str(version) not in map(str, FORMATS):
         raise InputError(
-            f"The file is in format {str(version)[:20]}, and this version reads {FORMAT}; upgrade sherate."
+            f"The file is in format {str(version)[:20]}, and this version reads up to {FORMATS[-1]}; upgrade sherate."
         )
     settings = json.loads(str(text))
     if not isinstance(settings, dict):

@@ -28,6 +28,11 @@ class Spacing:
     kept: Array | None = None
     places: Array | None = None
     notes: tuple[str, ...] = ()
+    uneven: Array | None = None  # the true positions, where they are kept in place of even ones
+
+    @property
+    def positions(self) -> Array:
+        return self.start + self.step * np.arange(self.count) if self.uneven is None else self.uneven
 
 
 def even_times(t: Array, dt: float | None) -> Spacing:
@@ -74,13 +79,19 @@ def _with_gaps(t: Array, dt: float | None, reverse: bool) -> Spacing | None:
     return Spacing(float(t[kept[0]]), dt or usual, int(places[-1]) + 1, reverse, 0, kept, places, tuple(notes))
 
 
-def even_positions(x: Array, dx: float | None, name: str) -> Spacing:
-    """Take the longest evenly spaced run of sites. `dx` replaces the step, and vouches for unusable positions."""
+def even_positions(x: Array, dx: float | None, name: str, *, uneven: bool) -> Spacing:
+    """Keep uneven sites where they are, if `uneven` allows it, or else take their longest evenly spaced run.
+
+    `dx` replaces the step, and vouches for unusable positions.
+    """
     x, reverse = _increasing(x)
     if step := _even_step(x):
         return Spacing(float(x[0]), dx or step, x.size, reverse)
-    _, least, most, drift = _shape_of(x)
+    step, least, most, drift = _shape_of(x)
     if least > 0 and not _may_be_rounded(x, least, most, drift):
+        if uneven and dx is None:
+            note = f"The positions along {name} are uneven, {least:g} to {most:g} apart; all {x.size:,} are kept."
+            return Spacing(float(x[0]), step, x.size, reverse, notes=(note,), uneven=np.array(x))
         steps = np.diff(x)
         bends = np.r_[0, 1 + np.flatnonzero(np.abs(np.diff(steps)) > 0.2 * steps[1:]), steps.size]
         for run in np.argsort(-np.diff(bends), kind="stable")[:100]:

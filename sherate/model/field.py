@@ -1,9 +1,11 @@
 """A field: a stream of blocks of frames, which can be replayed."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,10 @@ BLOCK_VALUES = 2**18  # few enough to stay in cache, enough to hide Python's cos
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """Values u[path, time, x, ...] on an even grid, read a block of frames at a time.
+    """Values u[path, time, x, ...] at evenly spaced times, read a block of frames at a time.
+
+    `sherate.simulate`, `stream`, `read_field` and `as_field` make one. `field.u` holds every value in memory, and
+    `field.blocks` reads a field of any size. A pickled field holds its values, so it needs no file or simulator.
 
     Attributes
     ----------
@@ -27,12 +32,32 @@ class Field:
         `blocks(path)` yields that path's frames in order, as float arrays [time, x, ...]. Each call starts again
         and gives the same values, from any thread. A block is read-only and valid until the next is asked for.
         NaN marks a missing value, and a frame of NaN a gap in time.
+    paths, frames
+        The number of independent paths, and of frames in each.
+    dt, t_start
+        The time between frames, and the time of the first.
     axes
-        The evenly spaced positions along each direction of space.
+        The increasing positions along each direction of space. They are evenly spaced, unless the field was read
+        with `uneven=True`; see `is_even`.
+    dtype
+        "float64" or "float32".
+    time_unit, space_unit, value_unit
+        The units, or "" where they are not known.
     provenance
         How the field was simulated, where that is known.
     notes
         How a file was read, in plain sentences.
+    source
+        The file that the field was read from, if any.
+
+    Examples
+    --------
+    >>> import sherate
+    >>> field = sherate.as_field([[1.0, 2.0], [3.0, 5.0], [4.0, 7.0]], dt=0.1, dx=0.5)
+    >>> field.u.shape, field.t.tolist(), field.x.tolist()
+    ((1, 3, 2), [0.0, 0.1, 0.2], [0.0, 0.5])
+    >>> sum(len(block) for block in field.blocks(0))
+    3
     """
 
     blocks: Callable[[int], Iterator[Array]]
@@ -47,18 +72,18 @@ class Field:
     value_unit: str = ""
     provenance: Provenance | None = None
     notes: Sequence[str] = ()
+    source: Path | None = None
 
     @classmethod
     def of(cls, u: Array, *, dt: float, axes: tuple[Array, ...], **details: Any) -> "Field":
         """Wrap an array u[path, time, x, ...] of any real type."""
         dtype = "float32" if u.dtype == np.float32 else "float64"
-        rows = frames_a_block(u.shape[2:])
+        return cls(partial(_blocks_of, u, dtype), u.shape[0], u.shape[1], dt, axes, dtype=dtype, **details)
 
-        def blocks(path: int) -> Iterator[Array]:
-            for start in range(0, u.shape[1], rows):
-                yield np.ascontiguousarray(u[path, start : start + rows], dtype=dtype)
-
-        return cls(blocks, u.shape[0], u.shape[1], dt, axes, dtype=dtype, **details)
+    def __getstate__(self) -> dict[str, Any]:
+        u = vars(self)["u"] if "u" in vars(self) else self.load()
+        provenance = self.provenance and dataclasses.replace(self.provenance)  # without what it has compiled
+        return vars(self) | {"u": u, "blocks": partial(_blocks_of, u, self.dtype), "provenance": provenance}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -74,7 +99,13 @@ class Field:
         return tuple(axis.size for axis in self.axes)
 
     @property
+    def is_even(self) -> bool:
+        """Whether the sites are evenly spaced along every direction, apart from floating-point rounding."""
+        return all(np.ptp(np.diff(axis)) <= 1e-6 * (axis[1] - axis[0]) + 4e-15 * abs(axis).max() for axis in self.axes)
+
+    @property
     def dx(self) -> float:
+        """The spacing along x; the mean spacing, if the sites are uneven."""
         return float(self.x[-1] - self.x[0]) / (self.x.size - 1)
 
     @property
@@ -110,3 +141,9 @@ class Field:
 
 def frames_a_block(frame_shape: Sequence[int]) -> int:
     return max(1, BLOCK_VALUES // max(1, math.prod(frame_shape)))
+
+
+def _blocks_of(u: Array, dtype: str, path: int) -> Iterator[Array]:
+    rows = frames_a_block(u.shape[2:])
+    for start in range(0, u.shape[1], rows):
+        yield np.ascontiguousarray(u[path, start : start + rows], dtype=dtype)

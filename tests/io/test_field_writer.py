@@ -45,7 +45,7 @@ def test_settings_are_dropped_once_they_no_longer_describe_the_field(tmp_path):
 
 
 def test_numpy_and_xarray_read_the_documented_layout(tmp_path):
-    field = dataclasses.replace(counting(2, 5, 4), time_unit="s", space_unit="mm", value_unit="K", settings={"nx": 3})
+    field = dataclasses.replace(counting(2, 5, 4), time_unit="s", space_unit="mm", value_unit="K")
     for name in ("a.npz", "a.nc"):
         write_field(field, tmp_path / name)
         back = read_field(tmp_path / name)
@@ -54,7 +54,7 @@ def test_numpy_and_xarray_read_the_documented_layout(tmp_path):
         for name in ("u", "t", "x"):
             np.testing.assert_array_equal(archive[name], getattr(field, name))
             np.testing.assert_array_equal(dataset[name], getattr(field, name))
-        assert json.loads(archive["settings"].item()) == json.loads(dataset.settings) == {"nx": 3}
+        assert json.loads(archive["settings"].item()) == json.loads(dataset.settings) == {}
         assert archive["sherate_format"] == dataset.sherate_format == 1
 
 
@@ -91,7 +91,7 @@ def test_a_failure_leaves_the_old_file(tmp_path, suffix, threads):
     path = tmp_path / f"field{suffix}"
     path.write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        write_field(dataclasses.replace(counting(3, 2), blocks=blocks), path, threads=threads)
+        write_field(dataclasses.replace(counting(3, 2), blocks=blocks), path, overwrite=True, threads=threads)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 

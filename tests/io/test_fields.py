@@ -279,6 +279,6 @@ def test_a_header_that_promises_too_much_is_refused_unread(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    np.savez(tmp_path / "a.npz", u=U, sherate_format=2, settings="{}")
-    with pytest.raises(InputError, match="format 2"):
+    np.savez(tmp_path / "a.npz", u=U, sherate_format=3, settings="{}")
+    with pytest.raises(InputError, match="format 3"):
         read_field(tmp_path / "a.npz")
