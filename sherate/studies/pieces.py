@@ -28,7 +28,8 @@ class PieceStore:
         self._key, self._folder = key, folder / "pieces" / key[:32]
         require_folder(self._folder)
         with suppress(OSError):  # tidying is not worth a run
-            (self._folder.parent / ".gitignore").write_text("*\n")
+            # In this folder, which is ours alone: the user may have files of their own in `folder`/pieces.
+            (self._folder / ".gitignore").write_text("*\n")
             for scratch in self._folder.glob(".*.partial.npz"):
                 if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
                     scratch.unlink()

@@ -1,152 +1,134 @@
-"""Run the pieces of rate studies on any executor, saving each as it finishes."""
+"""The one runner: do the pieces of any `Work` on any executor, saving each as it finishes."""
 
-import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
+from typing import Any, Generic
 
-from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate._util.parallel import thread_pool
 from sherate._util.progress import track
-from sherate.rates.settings import LEAST_PATHS
-from sherate.rates.study import Plan, RateStudy, combine, run_piece
-from sherate.rates.study import plan as make_plan
-from sherate.studies.fingerprints import arrays_digest, digest, import_root, module_code, own_code
+from sherate.rates.study import Plan, RateStudy
+from sherate.studies.fingerprints import ModuleCode, arrays_digest, digest, module_code, own_code
 from sherate.studies.pieces import PieceStore
-
-Piece = dict[str, Array]
+from sherate.studies.work import Piece, RateWork, Result, Work
 
 # Enough to fill a cluster, and few enough to submit in a moment.
 _IN_FLIGHT = 4096
-_TRIAL_SECONDS = 2.0
+# On Windows, Ctrl-C does not interrupt a wait on a lock, so the wait is cut short this often.
+_WAKE_SECONDS = 0.5
+
+
+def run_all(
+    works: Sequence[Work[Result]],
+    *,
+    folder: Path | None = None,
+    executor: Executor | None = None,
+    threads: int | None = None,
+) -> list[Result]:
+    """Return the result of each work. The bits do not depend on the executor, or on how often the run was cut short.
+
+    With a `folder`, each piece is saved in `folder`/pieces as it finishes, and pieces found there are reused if the
+    work's identity and the code are the same. Without an `executor`, the work goes to `threads` threads.
+    """
+    with ExitStack() as stack:
+        executor = executor or stack.enter_context(thread_pool(threads))
+        advance = stack.enter_context(track("Pieces", sum(sum(work.costs()) for work in works)))
+        jobs = [_Job(work, advance) for work in works]
+        if folder is not None:
+            # An estimator can change with no change of source: its data, a library, the environment. So it is tried
+            # afresh, and its pieces are stored under the digest of what comes out.
+            trials = [(job, executor.submit(job.task.trial)) for job in jobs if job.task.modules]
+            for job, trial in trials:
+                job.behaviour = arrays_digest(trial.result())
+        _compute(((job, index) for job in jobs for index in job.missing(folder)), executor)
+    return [job.result for job in jobs]
 
 
 def run_plans(
     plans: Sequence[Plan], *, folder: Path | None = None, executor: Executor | None = None, threads: int | None = None
 ) -> list[RateStudy]:
-    """Return the study of each plan. The bits do not depend on the executor, or on how often the run was cut short.
-
-    With a `folder`, each piece is saved in `folder`/pieces as it finishes, and pieces found there are reused if the
-    settings and the code are the same. A plan that holds a Python function rather than its name is not saved, since
-    nothing would show that the function is still the same. Without an `executor`, the work goes to `threads` threads.
-    """
-    with ExitStack() as stack:
-        executor = executor or stack.enter_context(thread_pool(threads))
-        advance = stack.enter_context(track("Pieces", sum(plan.cost for plan in plans)))
-        jobs = [_Job(_Task.of(plan), advance) for plan in plans]
-        if folder is not None:
-            # An estimator can change with no change of source: its data, a library, the environment. So it is tried
-            # afresh on one path, and its pieces are stored under the digest of what comes out.
-            trials = [(job, executor.submit(_Task.of(_trial(job.task.plan)).run, 0)) for job in jobs if job.task.module]
-            for job, trial in trials:
-                job.behaviour = arrays_digest(trial.result())
-        _compute(((job, index) for job in jobs for index in job.missing(folder)), executor)
-    return [job.study for job in jobs if job.study]
-
-
-def _trial(whole: Plan) -> Plan:
-    """Return a plan whose pieces are single paths, without the finest levels if those are slow."""
-    assert whole.settings.levels
-    first, last = whole.settings.levels
-    while True:
-        trial = make_plan(replace(whole.settings, levels=(first, last), paths=LEAST_PATHS))
-        if last == first + 1 or trial.cost <= _TRIAL_SECONDS * trial.pieces:
-            return trial
-        last -= 1
+    """Return the rate study of each plan, as `run_all` does."""
+    return run_all([RateWork(plan) for plan in plans], folder=folder, executor=executor, threads=threads)
 
 
 @dataclass(frozen=True)
 class _Task:
-    """What travels to a worker: a plan, and digests of the code that must run it."""
+    """What travels to a worker: the work, and digests of the code that must run it."""
 
-    plan: Plan = field(compare=False)
+    work: Work[Any] = field(compare=False)
     own_code: str
-    module: str | None = None
-    module_code: str = ""
-    import_root: Path | None = None
+    modules: tuple[ModuleCode, ...]
     identity: uuid.UUID = field(default_factory=uuid.uuid4)
 
-    @classmethod
-    def of(cls, plan: Plan) -> "_Task":
-        method = plan.settings.method
-        if not isinstance(method, str) or ":" not in method:
-            return cls(plan, own_code())
-        module = method.partition(":")[0]
-        return cls(plan, own_code(), module, module_code(module), import_root(module))
-
     def run(self, index: int) -> Piece:
-        return run_piece(_checked_plan(self), index)
+        return _checked_work(self).run(index)
+
+    def trial(self) -> Piece:
+        return _checked_work(self).trial()
 
 
 @lru_cache(maxsize=4)
-def _checked_plan(task: _Task) -> Plan:
-    """Check this process's code. The cache also spares a worker from setting up a plan again for each piece."""
+def _checked_work(task: _Task) -> Work[Any]:
+    """Check this process's code. The cache also spares a worker from setting up the work again for each piece."""
     if own_code() != task.own_code:
         raise InputError(
             "A worker has another version of sherate, Python or a numerical library; "
             "install the same ones everywhere and restart the workers."
         )
-    if module := task.module:
-        if module not in sys.modules and task.import_root and str(task.import_root) not in sys.path:
-            sys.path.append(str(task.import_root))  # a worker that shares the file system needs no setting up
-        try:
-            same = module_code(module) == task.module_code
-        except ImportError as error:
-            raise InputError(f"A worker cannot import {module!r} ({error}); install it on every worker.") from error
-        if not same:
-            raise InputError(f"A worker has another version of {module!r}; update it there and restart the workers.")
-    return task.plan
+    for module in task.modules:
+        module.require_here()
+    return task.work
 
 
-@dataclass
-class _Job:
-    """One plan's pieces, which are dropped once they are combined."""
+class _Job(Generic[Result]):
+    """One work's pieces, which are dropped once they are combined."""
 
-    task: _Task
-    advance: Callable[[float], None]
-    pieces: dict[int, Piece] = field(default_factory=dict)
-    behaviour: str = ""
-    store: PieceStore | None = None
-    study: RateStudy | None = None
+    result: Result
+
+    def __init__(self, work: Work[Result], advance: Callable[[float], None]) -> None:
+        self.task = _Task(work, own_code(), tuple(map(module_code, work.modules())))
+        self.behaviour = ""
+        self._work, self._costs, self._advance = work, work.costs(), advance
+        self._pieces: dict[int, Piece] = {}
+        self._store: PieceStore | None = None
 
     def missing(self, folder: Path | None) -> Iterator[int]:
         """Take up the pieces saved in `folder`, and yield the indices of the others."""
-        task, plan = self.task, self.task.plan
-        if folder is not None and not any(map(callable, vars(plan.settings).values())):
-            key = digest(plan.settings, plan.pieces, task.own_code, task.module_code, self.behaviour)
-            self.store = PieceStore(folder, key)
-        for index in range(plan.pieces):
-            if self.store and (piece := self.store.load(index)) is not None:
+        if folder is not None and (identity := self._work.identity()) is not None:
+            code = [(module.sources, module.compiled) for module in self.task.modules]
+            key = digest(type(self._work).__name__, identity, self.task.own_code, code, self.behaviour)
+            self._store = PieceStore(folder, key)
+        for index in range(len(self._costs)):
+            if self._store and (piece := self._store.load(index)) is not None:
                 self.add(index, piece)
             else:
                 yield index
 
     def save(self, index: int, piece: Piece) -> None:
-        if self.store:
-            self.store.save(index, piece)
+        if self._store:
+            self._store.save(index, piece)
 
     def add(self, index: int, piece: Piece) -> None:
-        plan = self.task.plan
-        self.pieces[index] = piece
-        self.advance(plan.cost / plan.pieces)
-        if len(self.pieces) == plan.pieces:
-            self.study = combine(plan, [self.pieces.pop(index) for index in range(plan.pieces)])
+        self._pieces[index] = piece
+        self._advance(self._costs[index])
+        if len(self._pieces) == len(self._costs):
+            self.result = self._work.combine([self._pieces.pop(index) for index in range(len(self._costs))])
 
 
-def _compute(work: Iterable[tuple[_Job, int]], executor: Executor) -> None:
-    work = iter(work)
-    pending: dict[Future[Piece], tuple[_Job, int]] = {}
+def _compute(missing: Iterable[tuple[_Job[Any], int]], executor: Executor) -> None:
+    missing = iter(missing)
+    pending: dict[Future[Piece], tuple[_Job[Any], int]] = {}
     finished: SimpleQueue[Future[Piece]] = SimpleQueue()
     try:
         while True:
-            for job, index in islice(work, _IN_FLIGHT - len(pending)):
+            for job, index in islice(missing, _IN_FLIGHT - len(pending)):
                 future = executor.submit(job.task.run, index)
                 pending[future] = job, index
                 future.add_done_callback(finished.put)
@@ -154,7 +136,7 @@ def _compute(work: Iterable[tuple[_Job, int]], executor: Executor) -> None:
                     break
             if not pending:
                 return
-            future = finished.get()
+            future = _next_of(finished)
             job, index = pending[future]
             job.save(index, future.result())
             del pending[future]
@@ -165,3 +147,9 @@ def _compute(work: Iterable[tuple[_Job, int]], executor: Executor) -> None:
             if future.exception() is None:
                 job, index = pending[future]
                 job.save(index, future.result())
+
+
+def _next_of(finished: SimpleQueue[Future[Piece]]) -> Future[Piece]:
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=_WAKE_SECONDS)

@@ -1,6 +1,8 @@
 """Nothing is lost, and nothing stale is used. Equal fits have equal bits, since JSON keeps every digit."""
 
+import dataclasses
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -8,11 +10,14 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sherate
 from sherate.rates.study import RateSettings, plan
 from sherate.studies import runner as execution
+from sherate.studies.fingerprints import module_code
+from sherate.studies.work import RateWork, Work
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -140,7 +145,7 @@ def test_no_piece_is_reused_after_a_change_of_sherate(project, monkeypatch):
 
 def test_the_trial_of_an_estimator_stays_short_however_fine_the_levels():
     whole = plan(RateSettings("1", route="direct", levels=(3, 13), paths=100))
-    trial = execution._trial(whole)
+    trial = RateWork(whole).trial_plan()
     assert trial.pieces == trial.settings.paths
     assert 0.3 < trial.cost / trial.pieces <= 2 < whole.cost / whole.pieces
 
@@ -155,3 +160,58 @@ def test_any_executor_gives_the_same_bits(project, unbroken_fits):
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as processes:
         assert project.run(executor=processes) == (unbroken_fits, project.pieces)
     assert os.getpid() not in project.callers()
+
+
+class Squares(Work):
+    def __init__(self):
+        self.done = []
+
+    def costs(self):
+        return [1, 1, 1]
+
+    def run(self, index):
+        self.done.append(index)
+        return {"square": np.array(index**2)}
+
+    def combine(self, pieces):
+        return [int(piece["square"]) for piece in pieces]
+
+    def identity(self):
+        return "squares"
+
+
+def test_any_work_resumes_and_the_users_own_pieces_folder_is_left_alone(tmp_path):
+    (mine := tmp_path / "pieces" / ".gitignore").parent.mkdir()
+    mine.write_text("mine")
+    assert execution.run_all([Squares()], folder=tmp_path) == [[0, 1, 4]]
+    next(tmp_path.glob("pieces/*/1.npz")).unlink()
+    assert execution.run_all([again := Squares()], folder=tmp_path) == [[0, 1, 4]]
+    assert (again.done, mine.read_text()) == ([1], "mine")
+
+
+@pytest.mark.parametrize(
+    "compiled", ["fast.cp312-win_amd64.pyd", "fast.pyd", "fast.cpython-312-darwin.so", "fast.so", "fast/lib/core.dylib"]
+)
+def test_a_compiled_module_is_part_of_the_code(project, monkeypatch, compiled):
+    monkeypatch.syspath_prepend(project.folder)
+    (project.folder / "own_units.py").write_text("def later():\n    import fast\n")
+    (file := project.folder / compiled).parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(b"a\r\n")
+    before = module_code("own_estimator")
+    file.write_bytes(b"a\n")
+    project.forget_imports()
+    with pytest.raises(sherate.InputError, match="another version"):
+        before.require_here()
+    dataclasses.replace(before, platform="another", root=r"C:\work").require_here()
+
+
+def test_no_path_is_sent_to_a_worker_which_may_have_another_system(project):
+    class Pickling(Executor):
+        def submit(self, work, *arguments):
+            sent = pickle.dumps((work, arguments))
+            assert b"pathlib" not in sent
+            work, arguments = pickle.loads(sent)
+            (future := Future()).set_result(work(*arguments))
+            return future
+
+    assert project.run(executor=Pickling())[1] == project.pieces
