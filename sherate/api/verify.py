@@ -1,39 +1,43 @@
 """`sherate verify`."""
 
+import dataclasses
+import shlex
 from collections.abc import Iterable, Sequence
+from concurrent.futures import as_completed
 from dataclasses import dataclass
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from sherate._util.arrays import Seed
-from sherate._util.errors import require_choice
-from sherate._util.evidence import Cell, Link, Page, Section, Table, Verdict, literal
-from sherate._util.parallel import thread_count
+from sherate._util.errors import InputError, require_choice
+from sherate._util.evidence import Table
+from sherate._util.output import output_folder
+from sherate._util.parallel import thread_count, thread_pool
 from sherate._util.progress import track
 from sherate._util.seeds import root_seed
 from sherate.io.results import result_record, write_result
-from sherate.paper.ledger import Finding, Outcome, Run, examine, ledger
-
-PAPER = "*Non-parametric estimation of non-linear diffusion coefficient in parabolic SPDEs* (arXiv:2509.12921)"
-_READING = r"""
-Each verdict was computed in this run. **Contradicted** means that a counterexample was computed. **Consistent** means
-that every case tried agrees. That is evidence, not proof: a finite computation cannot cover every $\sigma$, every $p$
-or the limit $h \to 0$. **Inconclusive** means that this run could not tell. A **slip** is false as printed, but in our
-judgement its corrected form serves the paper just as well.
-
-The theorems bound an error from above, so faster convergence agrees with them. A rate is consistent when the lower end
-of its 95% interval, less the lattice's error, is within a tenth of the claimed exponent, or when that holds for each
-of the error's two parts. An interval covers the least-squares slope over the stated levels, not its limit.
-
-Each check is also run on a statement made false on purpose, to show that it can fail. The recorded verdicts play no
-part in a check; they only show whether something has changed.
-"""
+from sherate.paper.ledger import Claim, Finding, Outcome, Run, Variant, examine, ledger
+from sherate.paper.user_claims import claims_in
+from sherate.report.formats import require_figures
+from sherate.report.ledger import ledger_page, verdict_table
 
 
 @dataclass(frozen=True)
 class Verification:
-    """The outcome of each claim by its id. `report_path` is None if nothing was written."""
+    """The result of `verify`.
+
+    Attributes
+    ----------
+    run
+        Whether the run was full, and its seed.
+    outcomes
+        For each claim's id, its `finding`, the findings for its `corrected` and `perturbed` forms, and what it
+        `covered`. A finding has a `verdict` and a `summary`.
+    report_path
+        The HTML report, or None if nothing was written.
+    """
 
     run: Run
     outcomes: dict[str, Outcome]
@@ -45,102 +49,104 @@ class Verification:
         return [f"{id}: {change}" for id, outcome in self.outcomes.items() for change in outcome.changes]
 
     def table(self) -> Table:
-        """The theorems, then what fails, the slips, what is open and what holds."""
-        order = [Verdict.CONTRADICTED, Verdict.INCONCLUSIVE, Verdict.CONSISTENT, Verdict.NOT_APPLICABLE]
-
-        def weight(one: Outcome) -> tuple[int, bool]:
-            return -1 if one.claim.id.startswith("theorem") else order.index(one.finding.verdict), one.claim.slip
-
-        rows: list[list[Cell]] = [
-            [Link(one.claim.id, _title(one)), one.finding.verdict, one.claim.title + " (a slip)" * one.claim.slip]
-            for one in sorted(self.outcomes.values(), key=weight)
-        ]
-        return Table("Verdicts", ["claim", "verdict", "subject"], rows)
+        """Each claim with its verdict."""
+        return verdict_table(list(self.outcomes.values()))
 
     def record(self) -> dict[str, Any]:
-        claims = [
-            {
-                **{"id": id, "verdict": one.finding.verdict, "recorded": one.claim.recorded},
-                **{"place": one.claim.place, "statement": one.claim.statement, "evidence": _evidence(one.finding)},
-                "corrected": one.corrected and _variant(one.claim.corrected, one.corrected),
-                "perturbed": _variant(one.claim.perturbed, one.perturbed),
-            }
-            for id, one in self.outcomes.items()
-        ]
-        body = {"claims": claims, "changes": self.changes}
+        """What result.json holds."""
+        body = {"claims": [_record(outcome) for outcome in self.outcomes.values()], "changes": self.changes}
         return result_record("verify", body, settings={"full": self.run.full}, seed=self.run.seed)
 
 
 def verify(
     claims: str | Iterable[str] = (),
     *,
+    module: str | PathLike[str] | ModuleType | None = None,
     full: bool = False,
     out: str | PathLike[str] | None = None,
+    figures: str = "png",
+    overwrite: bool = False,
     rng: Seed = 0,
     threads: int | None = None,
 ) -> Verification:
-    """Compute the verdict on each of `claims`, by default all.
+    """Compute a verdict on each claim.
 
-    `full` runs every case, and Section 3 at the paper's size. With `out`, that folder gets a report and result.json.
+    Parameters
+    ----------
+    claims
+        The ids of the claims to check. By default these are all the claims of `module`, or else of the ledger.
+    module
+        Your own claims: a Python file, a module, or a module's name. Its code is run.
+    full
+        Try every case, and run Section 3 at the paper's size.
+    out
+        A folder for the report and result.json. By default nothing is written.
+    figures
+        The format of the report's figures: "png", "pdf" or "svg".
+    overwrite
+        Replace files in `out` that `verify` did not write.
+    rng, threads
+        The seed, and the number of claims that run side by side. The results do not depend on `threads`.
+
+    Returns
+    -------
+    Verification
+        The outcome of each claim, and the `changes` from the recorded verdicts.
+
+    Examples
+    --------
+    >>> import sherate
+    >>> result = sherate.verify("optimisation-2.3")
+    >>> print(result.outcomes["optimisation-2.3"].finding.verdict, result.changes)
+    consistent []
     """
-    known, asked = ledger(), [claims] if isinstance(claims, str) else list(claims)
-    ids = list(dict.fromkeys(require_choice("claim", id, known) for id in asked or known))
-    run, outcomes = Run(full, root_seed(rng), thread_count(threads)), {}
-    if out is not None:
-        from sherate.report.pages import require_output_folder, write_report
-
-        require_output_folder(out := Path(out))
-    with track("Claims", len(ids)) as advance:
-        for id in ids:
-            outcomes[id] = examine(known[id], run)
-            advance(1)
-    result = Verification(run, outcomes)
+    require_figures(figures, out)
+    if not isinstance(claims, Iterable):
+        raise InputError(f"claims is {claims!r}; give a list of ids, and pass a module of your own as module=.")
+    run, asked = Run(full, root_seed(rng), thread_count(threads)), [claims] if isinstance(claims, str) else list(claims)
+    own = {} if module is None else claims_in(module)
+    known = ledger() | own
+    chosen = [known[id] for id in dict.fromkeys(require_choice("claim", id, known) for id in asked or own or known)]
     if out is None:
-        return result
-    write_result(out / "result.json", result.record())
-    command = ["sherate verify", *(ids if asked else []), *["--full"] * full, f"--seed {run.seed}"]
-    sections = [*map(_section, outcomes.values()), Section("How to read the verdicts", _READING.strip())]
-    page = Page("Which claims hold", _summary(result), sections, result.table(), " ".join(command), run.seed)
-    return Verification(run, outcomes, write_report(page, out))
+        return _examined(chosen, run)
+
+    from sherate.report.pages import write_report  # Matplotlib is slow to load
+
+    source = (
+        [] if module is None else ["--claims", module.__name__ if isinstance(module, ModuleType) else fspath(module)]
+    )
+    options = [*source, *["--full"] * full, *["--figures", figures] * (figures != "png"), "--seed", str(run.seed)]
+    command = shlex.join(["sherate", "verify", *asked, *options])
+    with output_folder(out, command="verify", overwrite=overwrite) as folder:
+        result = _examined(chosen, run)
+        write_result(folder / "result.json", result.record())
+        page = ledger_page(list(result.outcomes.values()), changes=result.changes, command=command, seed=run.seed)
+        report = write_report(page, folder, figures=figures)
+    return dataclasses.replace(result, report_path=Path(out, report.name))
 
 
-def _evidence(finding: Finding) -> dict[str, Any]:
-    extras = {"counterexample": finding.counterexample or None, "unresolved": finding.unresolved}
-    return {"summary": finding.summary, **finding.figures, **extras}
+def _examined(claims: Sequence[Claim], run: Run) -> Verification:
+    with track("Claims", len(claims)) as advance, thread_pool(run.threads) as pool:
+        futures = {claim.id: pool.submit(examine, claim, run) for claim in claims}
+        for _ in as_completed(futures.values()):
+            advance(1)
+    return Verification(run, {id: future.result() for id, future in futures.items()})
 
 
-def _variant(variant: Any, finding: Finding) -> dict[str, Any]:
-    return {"statement": variant.statement, "verdict": finding.verdict, "summary": finding.summary}
-
-
-def _title(outcome: Outcome) -> str:
-    return f"{outcome.claim.id}: {outcome.claim.title}"
-
-
-def _summary(result: Verification) -> str:
-    lines = [f"Computed checks of {PAPER}."]
-    if (main := result.outcomes.get("theorem-2.3")) is not None:
-        lines.append(f"**Theorem 2.3 is {main.finding.verdict}.** {literal(main.finding.summary)}")
-    if result.changes:
-        lines.append(f"**These differ from the record:** {literal('; '.join(result.changes))}.")
-    return " ".join(lines)
-
-
-def _section(outcome: Outcome) -> Section:
+def _record(outcome: Outcome) -> dict[str, Any]:
     claim, finding = outcome.claim, outcome.finding
-    paragraphs = [
-        f"**{literal(claim.place)}.** {claim.statement}",
-        f"**{finding.verdict.capitalize()}.** {literal(finding.summary)}",
-        *([f"**Counterexample.** {literal(finding.counterexample)}"] if finding.counterexample else []),
-    ]
-    if claim.corrected and outcome.corrected:
-        found = f"This is {outcome.corrected.verdict}. {literal(outcome.corrected.summary)}"
-        paragraphs.append(f"**Corrected.** {claim.corrected.statement} {found}")
-    paragraphs.append(f"**Method.** {claim.method}")
-    paragraphs.append(f"**Made false on purpose.** {claim.perturbed.statement} This is {outcome.perturbed.verdict}.")
-    paragraphs += _listed("Unresolved cases", finding.unresolved)
-    return Section(_title(outcome), "\n\n".join(paragraphs), finding.tables, finding.charts)
+    extras = {"counterexample": finding.counterexample or None, "unresolved": finding.unresolved}
+    return {
+        **{"id": claim.id, "verdict": finding.verdict, "recorded": claim.recorded},
+        **{"title": claim.title, "group": claim.group, "cause": claim.cause, "slip": claim.slip},
+        **{"place": claim.place, "statement": claim.statement, "covered": outcome.covered},
+        "evidence": {"summary": finding.summary, **finding.figures, **extras},
+        "corrected": _variant(claim.corrected, outcome.corrected),
+        "perturbed": _variant(claim.perturbed, outcome.perturbed),
+    }
 
 
-def _listed(heading: str, items: Sequence[str]) -> list[str]:
-    return [f"**{heading}.**", "\n".join(f"- {literal(item)}" for item in items)] if items else []
+def _variant(variant: Variant | None, finding: Finding | None) -> dict[str, Any] | None:
+    if variant is None or finding is None:
+        return None
+    return {"statement": variant.statement, "verdict": finding.verdict, "summary": finding.summary}

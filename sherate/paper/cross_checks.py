@@ -9,7 +9,7 @@ from sherate.paper.ledger import Finding
 
 @dataclass(frozen=True)
 class CrossCheck:
-    """`found` comes from the code under test. It fails if it is further than `allowance` from `expected`, either way."""
+    """`found` comes from the code under test, and must be within `allowance` of `expected` on either side."""
 
     case: str
     quantity: str

@@ -2,16 +2,24 @@
 
 import pkgutil
 import re
+import reprlib
 import threading
+import traceback
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache, wraps
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from sherate._util.errors import InputError
 from sherate._util.evidence import Chart, Table, Verdict
+
+MAIN_RESULTS = ("theorem-2.1", "theorem-2.3", "theorem-2.3-repaired")
 
 
 class Group(StrEnum):
@@ -69,6 +77,8 @@ class Variant:
 
 @dataclass(frozen=True)
 class Claim:
+    """A statement and the function that checks it. `claim` describes the fields."""
+
     id: str
     title: str
     place: str
@@ -144,13 +154,41 @@ def claim(
     """
 
     def register(check: Check) -> Check:
-        whose = group or (Group.PAPER if check.__module__.startswith("sherate.") else Group.USER)
-        _claims[id] = Claim(
+        whose = group or (Group.PAPER if _is_built_in(check) else Group.USER)
+        entry = Claim(
             id, title, place, statement, method, recorded, check, perturbed, corrected, slip, whose, cause, covers
         )
+        _require_sound(entry)
+        _claims[id] = entry
         return check
 
     return register
+
+
+def module_of(check: Callable[..., Finding]) -> str:
+    """The name of the module that defines a claim's function, which may be a `functools.partial`."""
+    return str(getattr(check, "func", check).__module__)
+
+
+def _is_built_in(check: Callable[..., Finding]) -> bool:
+    return module_of(check).startswith("sherate.")
+
+
+def _require_sound(entry: Claim) -> None:
+    """Refuse a claim that is malformed, or that would silently take the place of another."""
+    if not isinstance(entry.id, str) or not re.fullmatch(r"\w[\w.-]*", entry.id):
+        raise InputError(f"The claim's id is {entry.id!r}; use letters, digits, dots and hyphens, such as 'lemma-4.2'.")
+    if not isinstance(entry.recorded, Verdict):
+        raise InputError(f"Claim {entry.id}: recorded is {entry.recorded!r}; give one such as Verdict.CONSISTENT.")
+    if not isinstance(entry.perturbed, Variant) or not isinstance(entry.corrected, Variant | None):
+        raise InputError(f"Claim {entry.id}: give perturbed and corrected as Variant(statement, arguments).")
+    earlier = (_claims if _is_built_in(entry.check) else ledger()).get(entry.id)
+    if earlier is None:
+        return
+    # Running a notebook's cell again may replace a claim. A second function of one file with the same id is a mistake.
+    same_file = module_of(earlier.check) == module_of(entry.check) != "__main__"
+    if _is_built_in(earlier.check) or (same_file and earlier.title != entry.title):
+        raise InputError(f"The id {entry.id!r} already belongs to the claim {earlier.title!r}; choose another.")
 
 
 def shared(compute: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -167,21 +205,51 @@ def shared(compute: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
 
 
 def ledger() -> dict[str, Claim]:
-    """Return every claim by id: the theorems first, then the rest in natural order."""
+    """Return every claim by id: the main results first, then each group in natural order."""
     package = import_module("sherate.paper.claims")
     for module in pkgutil.iter_modules(package.__path__):
         import_module(f"{package.__name__}.{module.name}")
 
-    def order(id: str) -> tuple[bool, str]:
-        return not id.startswith("theorem"), re.sub(r"\d+", lambda number: number[0].zfill(3), id)
+    def order(id: str) -> tuple[bool, int, str]:
+        natural = re.sub(r"\d+", lambda number: number[0].zfill(3), id)
+        return id not in MAIN_RESULTS, list(Group).index(_claims[id].group), natural
 
     return {id: _claims[id] for id in sorted(_claims, key=order)}
 
 
+@contextmanager
+def apart() -> Iterator[dict[str, Claim]]:
+    """Yield a dict that receives the claims entered within the block. They do not stay in the ledger."""
+    before, entered = ledger(), dict[str, Claim]()
+    try:
+        yield entered
+        entered |= {id: entry for id, entry in _claims.items() if entry is not before.get(id)}
+    finally:
+        _claims.clear()
+        _claims.update(before)
+
+
 def examine(claim: Claim, run: Run) -> Outcome:
-    finding = claim.check(run)
-    corrected = claim.check(run, **claim.corrected.arguments) if claim.corrected else None
-    return Outcome(claim, finding, corrected, claim.check(run, **claim.perturbed.arguments))
+    """Check the claim as printed, its corrected form and its perturbed form."""
+    finding = _attempt(claim, run, {})
+    corrected = _attempt(claim, run, claim.corrected.arguments) if claim.corrected else None
+    return Outcome(claim, finding, corrected, _attempt(claim, run, claim.perturbed.arguments))
+
+
+def _attempt(claim: Claim, run: Run, arguments: Mapping[str, Any]) -> Finding:
+    """A check that breaks decides nothing, and must not cost the verdicts of the others."""
+    try:
+        finding: object = claim.check(run, **arguments)
+    except CancelledError:
+        raise
+    except Exception as error:  # a user's check may raise anything
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if frame.filename == frames[min(1, len(frames) - 1)].filename][-1]
+        place = f" at line {own.lineno} of {Path(own.filename).name}" if len(frames) > 1 else ""
+        return Finding(Verdict.INCONCLUSIVE, f"The check raised {type(error).__name__}{place}: {error}")
+    if isinstance(finding, Finding) and isinstance(finding.verdict, Verdict):
+        return finding
+    return Finding(Verdict.INCONCLUSIVE, f"The check returned {reprlib.repr(finding)}; return Finding(Verdict, text).")
 
 
 def overall(verdicts: Sequence[Verdict], core: Sequence[Verdict] | None = None) -> Verdict:
