@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from concurrent.futures import as_completed
 from dataclasses import dataclass
+from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 from types import ModuleType
@@ -86,7 +87,7 @@ def verify(
     overwrite
         Replace files in `out` that `verify` did not write.
     rng, threads
-        The seed, and the number of claims that run side by side. The results do not depend on `threads`.
+        The seed, and the number of threads, by default all cores. The results do not depend on `threads`.
 
     Returns
     -------
@@ -126,11 +127,15 @@ def verify(
 
 
 def _examined(claims: Sequence[Claim], run: Run) -> Verification:
+    """A user's claims run one at a time, since they may use global state such as NumPy's seed or mpmath's precision."""
+    outcomes = {}
     with track("Claims", len(claims)) as advance, thread_pool(run.threads) as pool:
-        futures = {claim.id: pool.submit(examine, claim, run) for claim in claims}
-        for _ in as_completed(futures.values()):
+        side_by_side = as_completed([pool.submit(examine, claim, run) for claim in claims if claim.is_built_in])
+        in_turn = (examine(claim, run) for claim in claims if not claim.is_built_in)
+        for outcome in chain((future.result() for future in side_by_side), in_turn):
+            outcomes[outcome.claim.id] = outcome
             advance(1)
-    return Verification(run, {id: future.result() for id, future in futures.items()})
+    return Verification(run, {claim.id: outcomes[claim.id] for claim in claims})
 
 
 def _record(outcome: Outcome) -> dict[str, Any]:

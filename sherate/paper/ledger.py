@@ -93,6 +93,10 @@ class Claim:
     cause: Cause | None
     covers: str
 
+    @property
+    def is_built_in(self) -> bool:
+        return _is_built_in(self.check)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -182,12 +186,12 @@ def _require_sound(entry: Claim) -> None:
         raise InputError(f"Claim {entry.id}: recorded is {entry.recorded!r}; give one such as Verdict.CONSISTENT.")
     if not isinstance(entry.perturbed, Variant) or not isinstance(entry.corrected, Variant | None):
         raise InputError(f"Claim {entry.id}: give perturbed and corrected as Variant(statement, arguments).")
-    earlier = (_claims if _is_built_in(entry.check) else ledger()).get(entry.id)
+    earlier = (_claims if entry.is_built_in else ledger()).get(entry.id)
     if earlier is None:
         return
     # Running a notebook's cell again may replace a claim. A second function of one file with the same id is a mistake.
     same_file = module_of(earlier.check) == module_of(entry.check) != "__main__"
-    if _is_built_in(earlier.check) or (same_file and earlier.title != entry.title):
+    if earlier.is_built_in or (same_file and earlier.title != entry.title):
         raise InputError(f"The id {entry.id!r} already belongs to the claim {earlier.title!r}; choose another.")
 
 
