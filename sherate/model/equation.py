@@ -54,4 +54,11 @@ class Equation:
         if not defined.all():
             value = start[defined.argmin()]
             raise InputError(f"sigma is not finite at the initial value u = {value:.6g}; change sigma or u0.")
+        reacting = self.model.reaction(u=frame, t=0, **coordinates(grid.axes))[grid.free]
+        if not np.isfinite(reacting).all():
+            index = int(np.isfinite(reacting).argmin())
+            site = describe_site(tuple(axis[grid.free[0]] for axis in grid.axes), index)
+            raise InputError(
+                f"The reaction is not finite at the start, where {site} and u = {start[index]:.6g}; change it or u0."
+            )
         return frame

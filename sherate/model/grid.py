@@ -28,12 +28,15 @@ class Grid:
     origin: float = 0.0
 
     def __post_init__(self) -> None:
-        require_count("nx", self.nx, least=2)
-        require_count("dim", self.dim, most=3)
+        vars(self).update(  # as Python's numbers, since NumPy's overflow or round
+            nx=require_count("nx", self.nx, least=2),
+            dim=require_count("dim", self.dim, most=3),
+            length=require_positive("length", self.length),
+        )
         require_choice("boundary", self.boundary, BOUNDARIES)
-        if not 1e-30 <= require_positive("length", self.length) <= 1e30:
+        if not 1e-30 <= self.length <= 1e30:
             raise InputError(f"length is {self.length}; choose units that put it between 1e-30 and 1e30.")
-        cells = int(self.nx) ** int(self.dim)
+        cells = self.nx**self.dim
         if cells > MAX_CELLS:
             raise InputError(f"The grid has {cells:.3g} cells, too many for memory; lower nx to {MAX_CELLS:,} cells.")
         if cells > 2**20:

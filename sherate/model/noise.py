@@ -23,6 +23,7 @@ from sherate._util.errors import InputError, require_count, require_finite
 
 _NEAR_LAGS = 40  # past this lag the Taylor series of a Riesz cell average is good to 1e-7
 _GAUSSIAN_REACH = 9.0  # in lengths l; exp(-9^2 / 2) is below rounding
+_GAUSSIAN_BAND = 8.0  # in wavenumbers 1 / l; a higher mode's amplitude is below the normals' single precision
 _LONGEST_IN_CELLS = 1e4  # a second difference of the covariance loses (l / dx)^2 roundings, here 8 digits
 
 
@@ -59,9 +60,17 @@ class Noise(ABC):
             spectrum = np.fft.hfft(spectrum, sites, axis)
         return np.asarray(np.maximum(spectrum, 0) if clipped else spectrum)
 
+    def axis_modes(self, torus: int, dx: float) -> int | None:
+        """If gamma is a product of one factor for each axis, how many of a torus's lowest modes carry that factor."""
+        return None
+
     def embedding(self, sites: int, dx: float) -> int:
         """The least torus on which `sites` adjacent cells have the covariance of the whole space."""
         return 2 * sites
+
+    def embedding_factor(self, length: float) -> int:
+        """The side of a torus that embeds a cube of side `length`, in such sides. It is the same for every dx."""
+        return 2
 
     def _distance_sq(self, lags: Array) -> Array:
         squares = np.asarray(lags, float) ** 2
@@ -181,6 +190,12 @@ class ShortRange(Noise):
 
     def embedding(self, sites: int, dx: float) -> int:
         return sites + self.reach(dx)
+
+    def embedding_factor(self, length: float) -> int:
+        return 1 + math.ceil(_GAUSSIAN_REACH * self.length / length)
+
+    def axis_modes(self, torus: int, dx: float) -> int:
+        return min(torus, 1 + 2 * math.ceil(_GAUSSIAN_BAND * torus * dx / (2 * math.pi * self.length)))
 
 
 def noise_of(beta: float | None = None, dim: int = 1, correlation_length: float | None = None) -> Noise:

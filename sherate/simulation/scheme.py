@@ -5,22 +5,31 @@ import math
 import numpy as np
 
 from sherate._util.arrays import Array
-from sherate._util.errors import BlowUpError
 from sherate.model.equation import Equation
 from sherate.model.expression import Expression, apply, number, variable
-from sherate.model.grid import Grid, coordinates, describe_site
+from sherate.model.grid import Grid, coordinates
 from sherate.simulation._jit.kernel import TILE, Form, NoiseKind, compile_steps
 from sherate.simulation._jit.layout import Layout, aligned
 from sherate.simulation._jit.lowering import split_factor
 from sherate.simulation._jit.machine_code import Arguments
 from sherate.simulation._jit.simd import DOUBLE, SINGLE, Kind
+from sherate.simulation.blow_up import blow_up
+from sherate.simulation.stability import Stability
 
 
 class Scheme:
     """Explicit Euler-Maruyama with centred differences. Shared by any number of solutions and threads."""
 
-    def __init__(self, equation: Equation, grid: Grid, kind: Kind = DOUBLE) -> None:
-        self.equation, self.grid = equation, grid
+    def __init__(
+        self,
+        equation: Equation,
+        grid: Grid,
+        kind: Kind = DOUBLE,
+        *,
+        stability: Stability | None = None,
+        given_noise: bool = False,
+    ) -> None:
+        self.equation, self.grid, self.stability = equation, grid, stability or Stability()
         self.layout = Layout(grid, kind)
         self.profiles: dict[str, Array] = {}
         self.rates: list[float] = []
@@ -32,17 +41,20 @@ class Scheme:
             terms.append((self._with_profiles(core), tuple(taps)))
         formula = equation.sigma.expression
         self.sigma_factor, sigma = (1.0, number(1)) if formula is None else split_factor(formula)
-        self.draws_its_noise = (equation.noise.independent and formula is not None) or not self.sigma_factor
+        self.draws_its_noise = (
+            equation.noise.independent and formula is not None and not given_noise
+        ) or not self.sigma_factor
         noise: NoiseKind = "none" if not self.sigma_factor else "drawn" if self.draws_its_noise else "given"
+        reaction = self._with_profiles(equation.model.reaction)
         self.kernel = compile_steps(
-            Form(kind, grid.dim, self.layout.draw, tuple(terms), tuple(self.profiles), sigma, noise)
+            Form(kind, grid.dim, self.layout.draw, tuple(terms), tuple(self.profiles), sigma, noise, reaction)
         )
 
     def _with_profiles(self, formula: Expression) -> Expression:
         """Replace each part that depends on place alone by an array, computed once."""
-        if formula.variables <= {"t"}:
+        if formula.variables <= {"t", "u"}:
             return formula
-        if "t" in formula.variables:
+        if formula.variables & {"t", "u"}:
             return apply(formula.operation, *map(self._with_profiles, formula.operands))
         name = f"profile{len(self.profiles)}"
         self.profiles[name] = self.layout.buffer(formula(**coordinates(self.grid.axes)))[self.layout.first :]
@@ -98,7 +110,9 @@ class Solution:
             self._run(steps, noise, out, every, due)
         if not np.isfinite(self.frame).all():
             if steps == 1:
-                raise self._blow_up(self.layout.frame(before))
+                raise blow_up(
+                    scheme.equation, scheme.grid, scheme.stability, self.layout.frame(before), self.frame, start, dt
+                )
             self._buffers[0][:], self.t = before, start
             for first, last in ((0, steps // 2), (steps // 2, steps)):  # halve, down to the step that fails
                 self.advance(dt, last - first, noise_before if scheme.draws_its_noise else noise[first:last])
@@ -109,6 +123,8 @@ class Solution:
         self._arguments.set(
             **{f"scale{term}": float(dt * rate) for term, rate in enumerate(scheme.rates)},
             dt=float(dt),
+            slack=scheme.stability.slack(dt),
+            negligible=float(scheme.stability.negligible(dt)),
             amplitude=self.sign * scheme.sigma_factor * math.sqrt(variance),
         )
 
@@ -131,14 +147,3 @@ class Solution:
             self._run(1, kicks, out[(step - due) // every] if out is not None and saved else None, every, 1)
             if not np.isfinite(self.frame).all():
                 break
-
-    def _blow_up(self, before: Array) -> BlowUpError:
-        site = int(np.isfinite(self.frame).argmin())
-        value = float(before.flat[site])
-        remedy = (
-            "use a sigma that is defined for every u, such as sqrt(max(u, 0))"
-            if np.isnan(self.scheme.equation.sigma(value)) and abs(value) < 1e10
-            else "use a sigma that grows no faster than u, a shorter time or a smaller step"
-        )
-        place = describe_site(self.scheme.grid.axes, site)
-        return BlowUpError(f"The field blew up at t = {self.t:.6g}, {place}, from u = {value:.6g}; {remedy}.")

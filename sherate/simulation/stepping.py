@@ -7,8 +7,11 @@ import numpy as np
 from sherate._util.arrays import Array
 from sherate._util.parallel import stop_if_abandoned
 from sherate.model.field import frames_a_block
-from sherate.simulation._jit.streams import normals
+from sherate.simulation._jit.streams import new_state, normals
 from sherate.simulation.scheme import Scheme, Solution
+from sherate.simulation.sheet import coloured
+
+__all__ = ["Noise", "advance", "blocks", "new_state"]
 
 _UPDATES_A_CALL = 2**22  # a few milliseconds: Python's share is small, and Ctrl-C is still prompt
 _WHITE_BATCH = 2**15
@@ -24,9 +27,18 @@ def _batches(scheme: Scheme, state: Array) -> Iterator[Array]:
 
     rows = None
     for frames in coloured_frames(state, layout.sites, noise, grid.dx, periodic=grid.boundary == "periodic"):
-        rows = np.zeros((len(frames), 2, layout.span), layout.kind) if rows is None else rows
+        rows = np.zeros((*frames.shape[: -grid.dim], layout.span), layout.kind) if rows is None else rows
         layout.free_sites(rows)[...] = frames
         yield rows.reshape(-1, layout.span)
+
+
+def _given_batches(scheme: Scheme, z: Array) -> Iterator[Array]:
+    layout, steps = scheme.layout, max(1, _WHITE_BATCH // z[0].size)
+    for start in range(0, len(z), steps):
+        frames = coloured(z[start : start + steps], scheme.equation.noise, scheme.grid)
+        rows = np.zeros((len(frames), layout.span), layout.kind)
+        layout.free_sites(rows)[...] = frames
+        yield rows
 
 
 class Noise:
@@ -36,6 +48,13 @@ class Noise:
         self._scheme, self._state = scheme, state
         self._batches = _batches(scheme, state)
         self._rows = np.empty((0, 0))
+
+    @classmethod
+    def given(cls, scheme: Scheme, z: Array) -> "Noise":
+        """The noise made from the caller's normals z[step, site, ...]."""
+        noise = cls(scheme, new_state(0))
+        noise._batches = _given_batches(scheme, z)
+        return noise
 
     def take(self, steps: int, copies: int) -> tuple[int, list[Array]]:
         """Return a number of steps, at most `steps`, and their noise for each of `copies` solutions."""

@@ -6,13 +6,14 @@ A frame is a flat array with a ghost site at each end of each direction, so one 
 boundary. The loop also writes over ghosts and a little past the end; a table of copies then restores the ghosts.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import add
 from typing import Any, Literal
 
-from sherate.model.expression import Expression
+from sherate.model.expression import Expression, number
 from sherate.numerics.differences import Offset
 from sherate.simulation._jit.lowering import lower
 from sherate.simulation._jit.machine_code import Compiled
@@ -40,6 +41,7 @@ class Form:
     profiles: tuple[str, ...]
     sigma: Expression
     noise: NoiseKind
+    reaction: Expression
 
 
 @lru_cache(maxsize=256)
@@ -48,7 +50,7 @@ def compile_steps(form: Form) -> Compiled:
     routine = Routine(
         [
             *("now", "next", "span", "steps", "t", "dt", "noise", "amplitude", "normals", "kicks"),
-            *("ghosts", "ghost_count", "out", "every", "due", "frame_start", "frame_bytes"),
+            *("ghosts", "ghost_count", "out", "every", "due", "frame_start", "frame_bytes", "slack", "negligible"),
             *(f"stride{axis}" for axis in range(form.dim - 1)),
             *(f"scale{term}" for term in range(len(form.terms))),
             *form.profiles,
@@ -100,13 +102,27 @@ class _Tile:
             values = {
                 name: routine.load(self._from_start(routine[name]), index, form.kind, lanes) for name in form.profiles
             }
-            changes = self._changes(index, lanes, values | {"t": t.to(form.kind).spread(lanes)})
+            values["t"] = t.to(form.kind).spread(lanes)
+            changes = self._changes(index, lanes, values)
+            if form.reaction != number(0):
+                changes.insert(0, self._reaction(routine.load(self.source, index, form.kind, lanes), values))
             if kicks is not None:
                 changes.insert(
                     0, routine.load(kicks, index, kick_kind, lanes).to(form.kind) * self._real("amplitude", lanes)
                 )
             # Small changes are summed before they meet u, so that u is rounded once.
             routine.store(routine.load(self.source, index, form.kind, lanes) + reduce(add, changes), self.target, index)
+
+    def _reaction(self, u: Vector, values: Mapping[str, Vector]) -> Vector:
+        def increment(at: Vector) -> Vector:
+            return self._real("dt", u.lanes) * lower(self.form.reaction, {**values, "u": at}, u.kind, exact=True)
+
+        first = increment(u)
+        if "u" not in self.form.reaction.variables:
+            return first
+        excess = first * (first * (1 - self._real("slack", u.lanes)) - increment(u + first))
+        excess = abs(first).choose(">", self._real("negligible", u.lanes), excess, 0)
+        return excess.choose(">", 0, math.nan, first)
 
     def _record_kicks(self) -> tuple[Any, Kind]:
         routine, form = self.routine, self.form

@@ -1,0 +1,119 @@
+"""How long a step may be.
+
+Near a value u, a step of (12) multiplies a Fourier mode by 1 - dt (lambda + s). Here lambda is the mode's rate of
+decay by diffusion, at most 2 / limit, and s = -df/du is the stiffness of the reaction f. So the step is stable while
+
+    dt s <= 2 - 2 dt / limit,
+
+and we call the right-hand side the slack. s depends on where the field goes. Before a run it is surveyed over the
+values that the field can reach, to choose the default step. During the run the kernel measures it at every site and
+step, from the reaction's increment g(u) = dt f(u), as the secant dt s = (g(u) - g(u + g(u))) / g(u). Unlike the
+derivative, the secant also sees a step that leaps back and forth across a steep part of f.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sherate._util.arrays import Array
+from sherate.model.equation import Equation
+from sherate.model.grid import AXIS_NAMES, Grid
+
+_REACTION_SHARE = 0.02  # the default dt |df/du|, at which Euler's error in a rate or a variance is 1%
+_NEGLIGIBLE = 1e-6  # of the field's size; a smaller oscillation may be the rounding of f
+_DEVIATIONS = 3.0  # of the noise; the fiftyfold margin between the default step and instability covers the tails
+_GROWTH_FOLLOWED = 10.0  # times the initial size; a solution that blows up has no step that follows it all the way
+_PLACES = 512  # pairs of a site and a time in a survey
+_OUTWARD = np.r_[0, np.geomspace(1e-15, 1e15, 1024)]  # distances from the initial values, 7% apart
+_LEVELS = 1025  # values of u at which the slope of f is taken
+
+
+@dataclass(frozen=True)
+class Stability:
+    """`limit` is the longest stable step with f = 0, `rate` the reaction's fastest rate, `size` the scale of u."""
+
+    limit: float = math.inf
+    rate: float = 0.0
+    size: float = 0.0
+
+    @classmethod
+    def of(cls, equation: Equation, grid: Grid, start: Array, t_end: float) -> "Stability":
+        """Survey a run from the frame `start` to time `t_end`."""
+        limit = equation.operator.extremes(grid.axes, t_end).stable_step(grid.dx)
+        if not equation.model.has_reaction:
+            return cls(limit)
+        with np.errstate(all="ignore"):
+            survey = _Survey(equation, grid, t_end)
+            low, high = survey.reach(float(start.min()), -1), survey.reach(float(start.max()), 1)
+            near = _GROWTH_FOLLOWED * (float(abs(start).max()) or min(max(-low, high), 1.0))
+            early = max(low, -near), min(high, near)
+            rate = max(_largest(-survey.slopes(low, high)), _largest(abs(survey.slopes(*early))), survey.pace(*early))
+        return cls(limit, rate, max(-early[0], early[1]))
+
+    @property
+    def default_step(self) -> float:
+        """Half the limit, so that no mode changes sign, or less if the reaction needs it."""
+        return min(self.limit / 2, _REACTION_SHARE / self.rate if self.rate else math.inf)
+
+    def slack(self, dt: float) -> float:
+        return max(2 - 2 * dt / self.limit, 0.0)
+
+    def negligible(self, dt: float) -> float:
+        """The increment g below which the secant is not trusted."""
+        return _NEGLIGIBLE * dt * self.rate * self.size
+
+    def stable_step(self, stiffness: float) -> float:
+        return 2 / (2 / self.limit + max(stiffness, self.rate))
+
+
+class _Survey:
+    """The reaction at a scatter of sites and times."""
+
+    def __init__(self, equation: Equation, grid: Grid, t_end: float) -> None:
+        self.equation, self.t_end = equation, t_end
+        self.noise_variance = equation.noise.cell_variance(grid.dx)
+        count = _PLACES if equation.model.reaction.variables - {"u"} else 1
+        # Multiples of irrational numbers fill the cube evenly, and no period of f hides in them.
+        shares = np.outer(np.sqrt([2, 3, 5, 7]), np.arange(count)) % 1
+        sites = grid.x[grid.free[0]]
+        self.where = {
+            name: sites[(share * sites.size).astype(int)] for name, share in zip(AXIS_NAMES, shares, strict=False)
+        }
+        self.where["t"] = t_end * shares[-1]
+
+    def reaction(self, levels: Array, later: float = 0.0) -> Array:
+        """f[level, place]."""
+        return self.equation.model.reaction(u=levels[:, None], **self.where | {"t": self.where["t"] + later})
+
+    def reach(self, edge: float, sign: int) -> float:
+        """How far a site gets from `edge`, upwards or downwards. Diffusion only holds it back, and is left out.
+
+        The site follows du = f dt + sqrt(v) dW, with v = sigma(u)^2 times a cell's variance. With z = `_DEVIATIONS`,
+        it is stopped by a barrier, when the integral of 2 |f| / v against f passes z^2 / 2, or by the end of the run,
+        moving at the speed sqrt(f^2 + z^2 v / t_end).
+        """
+        levels = edge + sign * _OUTWARD * (abs(edge) or 1.0)
+        middles, widths = (levels[1:] + levels[:-1]) / 2, abs(np.diff(levels))
+        push = np.fmax.reduce(sign * self.reaction(middles), axis=1)
+        variance = self.noise_variance * self.equation.sigma(middles) ** 2
+        barrier = np.cumsum(np.where(push < 0, -2 * push * widths / variance, 0))
+        time = np.cumsum(np.where(widths > 0, widths / np.sqrt(push**2 + _DEVIATIONS**2 * variance / self.t_end), 0))
+        passed = (barrier <= _DEVIATIONS**2 / 2) & (time <= self.t_end)
+        return float(levels[passed.sum()])
+
+    def slopes(self, low: float, high: float) -> Array:
+        """df/du for u from `low` to `high`."""
+        margin = _NEGLIGIBLE * (max(-low, high) or 1.0)
+        levels = np.linspace(low - margin, high + margin, _LEVELS)
+        return np.asarray(np.diff(self.reaction(levels), axis=0) / np.diff(levels)[:, None])
+
+    def pace(self, low: float, high: float) -> float:
+        """The largest |df/dt| over the largest |f|: the frequency of a source that varies in time."""
+        levels, instant = np.linspace(low, high, 9), 1e-9 * self.t_end
+        now = self.reaction(levels)
+        return _largest(abs(self.reaction(levels, instant) - now)) / instant / (_largest(abs(now)) or 1.0)
+
+
+def _largest(values: Array) -> float:
+    return float(np.max(values, initial=0.0, where=np.isfinite(values)))
