@@ -1,4 +1,4 @@
-"""Findings for the two kinds of analytic statement: an identity, and an inequality with an unnamed constant."""
+"""Findings for three kinds of statement: an identity, an inequality with an unnamed constant, and a simulated rate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from sherate._util.evidence import Chart, Panel, Series, Table, Verdict
 from sherate.paper.ledger import Finding, overall
-from sherate.stats.rate_fit import fit_rate, step_text
+from sherate.stats.rate_fit import RateFit, fit_rate, step_text
 from sherate.stats.verdict import judge
 
 GROWTH_MARGIN = 0.002  # a ratio that creeps up to its limit still shows a small exponent
-_FITTED_POINTS = 4
+_FITTED_POINTS = 4  # the last of a path, which are nearest its limit
 _DRAWN_CASES = 5
 _CLEAR_MISS = 1000  # times the tolerance
-_LEAST_RATIO = 1e-100
+_LEAST_RATIO = 1e-100  # stands for 0, which has no logarithm
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,42 @@ def bounded(name: str, approaches: Sequence[Approach]) -> Finding:
     )
 
 
+@dataclass(frozen=True)
+class Decay:
+    """A simulated quantity's `fit` against h, and the exponent that a statement gives it."""
+
+    case: str
+    fit: RateFit
+    claimed: float
+
+
+def reaches(name: str, decays: Sequence[Decay], *, margin: float = 0.0) -> Finding:
+    """Decide whether each simulated exponent reaches the claimed one, less `margin`. List the simplest first."""
+    judged = [(one, judge(one.fit, one.claimed, margin=margin)) for one in decays]
+    closest = min(decays, key=lambda one: one.fit.exponent - one.claimed)
+    table = Table(
+        "Simulated exponents of h, with 95% intervals.",
+        ["case", "claimed", "exponent", "from", "to", "verdict"],
+        [[one.case, one.claimed, one.fit.exponent, *one.fit.interval, ruled.verdict] for one, ruled in judged],
+    )
+    series = [Series(one.case, one.fit.h, one.fit.error, style="measured") for one in decays[:_DRAWN_CASES]]
+    panel = Panel("", "h", "left side", series, log_x=True, log_y=True)
+
+    def reasons(verdict: Verdict) -> list[str]:
+        return [f"{one.case}: {ruled.reason}" for one, ruled in judged if ruled.verdict == verdict]
+
+    return Finding(
+        overall([ruled.verdict for _, ruled in judged]),
+        f"The least favourable of {len(decays)} simulated exponents is {closest.fit.exponent:.2f}, against "
+        f"{closest.claimed:.2f} claimed.",
+        {"least_simulated_excess": closest.fit.exponent - closest.claimed},
+        [table],
+        [Chart(f"{name}-simulated", "The simulated left side. The limit is to the left.", [panel])],
+        "".join(reasons(Verdict.CONTRADICTED)[:1]),
+        reasons(Verdict.INCONCLUSIVE),
+    )
+
+
 def equal(sides: Sequence[tuple[str, float, float]], tolerance: float = 1e-11) -> Finding:
     """Decide an identity from each case's left and right sides, scaled to be of order 1. List the simplest first."""
     rows = [(case, float(left), float(right), abs(float(left - right))) for case, left, right in sides]
@@ -101,4 +137,5 @@ def together(*findings: Finding) -> Finding:
         [chart for finding in findings for chart in finding.charts],
         next((finding.counterexample for finding in findings if finding.counterexample), ""),
         [case for finding in findings for case in finding.unresolved],
+        " ".join(finding.covered for finding in findings if finding.covered),
     )

@@ -1,80 +1,148 @@
-"""The cases and the exact moments that the claims about constant sigma share."""
+"""Windows that shrink as eps = h^rho, and the moments for sigma = 1 that several claims share.
 
+The heat operator has exact formulas, down to any h. For an operator with variable coefficients and a drift the same
+moments come from a graded mesh, as far down as double precision allows.
+"""
+
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cache
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 
 from sherate._util.arrays import Array
-from sherate.model.noise import ScaleFree, White, scale_free
+from sherate.model.noise import Riesz, ScaleFree, White
+from sherate.model.operator import Operator
 from sherate.paper.comparisons import Approach
-from sherate.paper.ledger import Run
+from sherate.paper.graded_mesh import MeshWindow
+from sherate.paper.ledger import Run, shared
 from sherate.theory.bessel_form import split_remainder
 from sherate.theory.exponents import theorem_rho
 from sherate.theory.moments import WindowMoments, moments_of
 from sherate.theory.setting import Setting
 
-STEPS = 2.0 ** -np.array([8, 16, 32, 48, 64, 80, 96])
+VARIABLE_OPERATOR = Operator.parse("0.5 + sin(2*x)/4", "1 + cos(x)/2")
+VARIABLE_LABEL = "variable a and b"
+VARIABLE_METHOD = r"for $a = 1/2 + \sin(2x)/4$ and $b = 1 + \cos(x)/2$ on the line, from the modes of a graded mesh"
+RIESZ_COVERS = "Riesz noise with beta from 0.2 to 0.8 (0.05 to 0.95 in the full run)"
 
 
 @dataclass(frozen=True)
-class Case:
-    """The heat equation with sigma = 1 and eps = h^rho, at each h in `STEPS`."""
+class Windows(ABC):
+    """The windows eps = h^rho at h = 2^-level for each of `levels`, for sigma = 1."""
 
-    beta: float | None
-    dim: int
+    noise: ScaleFree
     rho: float
-    stencil: str = "forward"
     t0: float = 0.25
+    levels: tuple[int, ...] = ()
+
+    operator_label: ClassVar[str]
+    kappa_shares: ClassVar[tuple[float, ...]]
 
     @property
-    def noise(self) -> ScaleFree:
-        return scale_free(self.beta, self.dim)
+    def steps(self) -> Array:
+        return np.asarray(2.0 ** -np.array(self.levels))
+
+    @abstractmethod
+    def moment(self, name: str) -> Array:
+        """At each step, an attribute of `WindowMoments` or of `MeshWindow`; they share most."""
+
+    @abstractmethod
+    def _split(self, kappa: float) -> Array: ...
+
+    def split(self, kappa: float) -> dict[str, Array]:
+        """The variances over m^2 of R's "old" and "recent" parts, with s - r above and below h^(2 kappa)."""
+        return dict(zip(("old", "recent"), self._split(kappa), strict=True))
+
+    def kappas(self) -> list[float]:
+        """Toward both ends of (rho, 1), and in its middle."""
+        return [self.rho + share * (1 - self.rho) for share in self.kappa_shares]
+
+    def approach(self, ratios: Array, detail: str = "") -> Approach:
+        parts = self.noise.label, self.operator_label, f"rho = {self.rho:.3g}", detail
+        return Approach(", ".join(filter(None, parts)), "h", self.steps, ratios)
+
+
+@dataclass(frozen=True)
+class HeatWindows(Windows):
+    levels: tuple[int, ...] = (8, 16, 32, 48, 64, 80, 96)
+    stencil: str = "forward"
+
+    operator_label: ClassVar[str] = ""
+    kappa_shares: ClassVar[tuple[float, ...]] = (0.05, 0.5, 0.95)
 
     def setting(self, h: float) -> Setting:
         return Setting(h, h**self.rho, self.noise, self.t0, self.stencil)
 
     def moment(self, name: str) -> Array:
-        """One attribute of `WindowMoments` at each step."""
-        return np.array([getattr(moments, name) for moments in _moments(self)])
+        return np.array([getattr(moments, name) for moments in _heat_moments(self)])
 
-    def split(self, kappa: float) -> Array:
-        """Two rows, each over m^2: the variances of the parts of R with s - r above and below h^(2 kappa)."""
-        return np.asarray(_split(self, kappa) * (self.moment("simple_sq") / self.moment("m_sq")))
-
-    def kappas(self) -> list[float]:
-        """Near both ends of (rho, 1), and in its middle."""
-        return [self.rho + share * (1 - self.rho) for share in (0.05, 0.5, 0.95)]
-
-    def approach(self, ratios: Array, detail: str = "") -> Approach:
-        label = noise_label(self.beta, self.dim) + f", rho = {self.rho:.3g}" + (f", {detail}" if detail else "")
-        return Approach(label, "h", STEPS, ratios)
+    def _split(self, kappa: float) -> Array:
+        return np.asarray(_heat_split(self, kappa) * (self.moment("simple_sq") / self.moment("m_sq")))
 
 
-def noise_label(beta: float | None, dim: int) -> str:
-    return scale_free(beta, dim).label
+@dataclass(frozen=True)
+class VariableWindows(Windows):
+    """For `VARIABLE_OPERATOR`. Its steps end too soon to tell h^kappa from h or eps for a kappa near either end."""
+
+    # The modes' rates reach 1/h^2, so rounding blurs the slow ones by 1e-16/h^2, which must stay far below h.
+    levels: tuple[int, ...] = (8, 10, 12, 14)
+
+    operator_label: ClassVar[str] = VARIABLE_LABEL
+    kappa_shares: ClassVar[tuple[float, ...]] = (0.35, 0.5, 0.65)
+
+    def moment(self, name: str) -> Array:
+        return _mesh_moment(self, name)
+
+    def _split(self, kappa: float) -> Array:
+        return _mesh_split(self, kappa)
 
 
-def noises(run: Run) -> list[tuple[float, int]]:
-    """Pairs of beta and dimension."""
+def riesz_noises(run: Run) -> list[Riesz]:
     every = [(beta, dim) for dim, beta in product((1, 2, 3), (0.05, 0.2, 0.5, 0.8, 0.95))]
-    return every if run.full else [(0.2, 1), (0.8, 1), (0.5, 2), (0.5, 3)]
+    return [Riesz(beta, dim=dim) for beta, dim in (every if run.full else [(0.2, 1), (0.8, 1), (0.5, 2), (0.5, 3)])]
 
 
-def riesz_cases(run: Run) -> list[Case]:
-    return [Case(beta, dim, rho) for beta, dim in noises(run) for rho in (theorem_rho(scale_free(beta)), 0.2, 0.9)]
+def line_noises(run: Run) -> list[Riesz]:
+    return [noise for noise in riesz_noises(run) if noise.dim == 1]
 
 
-def white_cases() -> list[Case]:
-    return [Case(None, 1, rho) for rho in (theorem_rho(White()), 0.5, 0.2)]
+def riesz_windows(run: Run) -> list[Windows]:
+    heat = [HeatWindows(noise, rho) for noise in riesz_noises(run) for rho in (theorem_rho(noise), 0.2, 0.9)]
+    return [*heat, *variable_windows(run)]
 
 
-@cache
-def _moments(case: Case) -> list[WindowMoments]:
-    return [moments_of(case.setting(h)) for h in STEPS]
+def variable_windows(run: Run) -> list[Windows]:
+    """A wide window feels the drift and the change in a most."""
+    return [VariableWindows(noise, rho) for noise in line_noises(run) for rho in (theorem_rho(noise), 0.2)]
 
 
-@cache
-def _split(case: Case, kappa: float) -> Array:
-    return np.array([split_remainder(case.setting(h), h ** (2 * kappa)) for h in STEPS]).T
+def white_windows() -> list[Windows]:
+    heat = [HeatWindows(White(), rho) for rho in (theorem_rho(White()), 0.5, 0.2)]
+    return [*heat, *(VariableWindows(White(), rho) for rho in (0.5, 0.2))]
+
+
+@shared
+def _heat_moments(windows: HeatWindows) -> list[WindowMoments]:
+    return [moments_of(windows.setting(h)) for h in windows.steps]
+
+
+@shared
+def _heat_split(windows: HeatWindows, kappa: float) -> Array:
+    return np.array([split_remainder(windows.setting(h), h ** (2 * kappa)) for h in windows.steps]).T
+
+
+def _meshes(windows: VariableWindows) -> list[MeshWindow]:
+    """Not kept: their matrices take more memory than time."""
+    return [MeshWindow.of(VARIABLE_OPERATOR, windows.noise, h, h**windows.rho, windows.t0) for h in windows.steps]
+
+
+@shared
+def _mesh_moment(windows: VariableWindows, name: str) -> Array:
+    return np.array([getattr(mesh, name) for mesh in _meshes(windows)])
+
+
+@shared
+def _mesh_split(windows: VariableWindows, kappa: float) -> Array:
+    return np.array([mesh.split(mesh.h ** (2 * kappa)) for mesh in _meshes(windows)]).T

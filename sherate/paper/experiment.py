@@ -4,24 +4,21 @@ A window is (h, eps) in cells. The window's ends are those of (15) and the norma
 """
 
 import dataclasses
-import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_count, require_memory, require_positive
-from sherate._util.parallel import thread_count
-from sherate._util.progress import track
 from sherate.estimation.window.predictor import predict
 from sherate.estimation.window.window import Window
-from sherate.model.field import Field
 from sherate.model.grid import Grid
 from sherate.model.noise import White
 from sherate.model.operator import Operator
 from sherate.model.sigma import TABLE_1, as_sigma
 from sherate.simulation.ensemble import stream
+from sherate.stats import jackknife
 from sherate.stats.regression import Regression, regress
 from sherate.theory.lattice import Lattice, filter_variance
 
@@ -45,7 +42,6 @@ TABLE_4: dict[Cells, float] = {
 }
 AGREEMENT = 0.15  # the share by which an entry of Table 4 may differ and still count as reproduced
 LEAST_NX = 160  # holds the widest window
-_PATHS_A_BATCH = 11  # with the noiseless solution 12, which 2, 3, 4 or 6 threads share evenly
 
 
 @dataclass(frozen=True)
@@ -105,7 +101,7 @@ class Measured:
 
     @property
     def standard_error(self) -> float:
-        return math.sqrt((self.without.size - 1) * np.var(self.without))
+        return float(jackknife.standard_error(self.without))
 
     @property
     def rounded_error(self) -> float:
@@ -127,42 +123,26 @@ def mean_errors(sigma: str, curves: Array) -> Array:
     return np.asarray(np.abs(curves - truth(sigma))[:, reached].sum(axis=1) / (reached.sum() or np.nan))
 
 
-def sample(sigma: str, design: Design, threads: int | None) -> dict[Cells, Samples]:
-    """One simulation of a sigma of Table 1 serves all its windows. Each sigma has its own noise."""
-    windows = WINDOWS[sigma]
+def sample(sigma: str, design: Design, threads: int | None, windows: Sequence[Cells] = ()) -> dict[Cells, Samples]:
+    """One simulation of a sigma of Table 1 serves all its `windows`, by default the paper's. Each has its own noise."""
+    windows = windows or WINDOWS[sigma]
     rng = np.random.SeedSequence([design.seed, list(TABLE_1).index(sigma)])
     steps = design.steps * design.nx**2
-    field = stream(sigma, nx=design.nx, dt=1 / steps, frames=steps + 1, paths=design.paths, rng=rng)
-    kept: dict[Cells, Array] = {}
-    with track(f"Paths of {sigma}", design.paths) as advance:
-        for first, batch in _batches(field, max(_PATHS_A_BATCH, thread_count(threads) - 1)):
-            predictions = predict(
-                batch,
-                [(h / design.nx, eps / design.nx) for h, eps in windows],
-                points=design.points,
-                normalizer="simple",
-                edges="printed",
-                diffusivity=design.diffusivity,
-                rng=design.seed,
-                threads=threads,
-            )
-            for cells, prediction in zip(windows, predictions, strict=True):
-                if cells not in kept:
-                    kept[cells] = np.empty((2, design.paths, prediction.u.shape[1]), np.float32)
-                kept[cells][:, first : first + batch.paths] = prediction.u, prediction.sigma_sq
-            del predictions
-            advance(batch.paths)
-    return {cells: Samples(*pairs) for cells, pairs in kept.items()}
-
-
-def _batches(field: Field, size: int) -> Iterator[tuple[int, Field]]:
-    """A few paths at a time, so that only their samples are ever held in double precision."""
-
-    def batch(paths: Array) -> Field:
-        return dataclasses.replace(field, paths=len(paths), blocks=lambda path: field.blocks(int(paths[path])))
-
-    for paths in np.array_split(np.arange(field.paths), max(1, round(field.paths / size))):
-        yield int(paths[0]), batch(paths)
+    predictions = predict(
+        stream(sigma, nx=design.nx, dt=1 / steps, frames=steps + 1, paths=design.paths, rng=rng),
+        [(h / design.nx, eps / design.nx) for h, eps in windows],
+        points=design.points,
+        normalizer="simple",
+        edges="printed",
+        diffusivity=design.diffusivity,
+        rng=design.seed,
+        threads=threads,
+    )
+    found = {}
+    for cells in windows:  # single precision is ample, and each window's doubles are freed in turn
+        prediction = predictions.pop(0)
+        found[cells] = Samples(prediction.u.astype(np.float32), prediction.sigma_sq.astype(np.float32))
+    return found
 
 
 def exact_gain(cells: Cells, nx: int, *, steps: int = 2, diffusivity: float = 0.5, edges: str = "printed") -> float:
@@ -177,14 +157,13 @@ def window_label(cells: Cells) -> str:
     return f"h = {cells[0]}, ε = {cells[1]} cells"
 
 
-def toy_curve(design: Design, *, reading: str = "y", skew: float = 1) -> Regression:
+def toy_curve(design: Design, *, reading: str = "y") -> Regression:
     """The toy model of Appendix A: regress y = sigma_3^2(x) on x + 2 sigma_3^2(`reading`) (1 - chi^2).
 
     The paper prints y there, and probably means x. It gives no law for x: here x is uniform, well beyond [0, 4].
-    `skew` = -1 turns the noise round.
     """
     sigma, random = as_sigma("sigma3"), np.random.default_rng(design.seed)
     x = random.uniform(-1, 7, (design.paths, design.points))
     y = sigma(x) ** 2
-    noise = skew * (1 - random.standard_normal(x.shape) ** 2)
+    noise = 1 - random.standard_normal(x.shape) ** 2
     return Samples(x + 2 * (sigma(y) ** 2 if reading == "y" else y) * noise, y).curve(design.bandwidth)

@@ -7,12 +7,12 @@ import pytest
 from scipy.special import ndtri
 
 from sherate._util.evidence import Verdict
-from sherate.model.noise import scale_free
+from sherate.model.noise import Riesz
 from sherate.paper.claims.ball_integrals import ball_integral, riesz_potential
-from sherate.paper.claims.varying_sigma import first_order_error, frozen_remainders, on_the_circle, transitions
-from sherate.paper.comparisons import Approach, bounded, equal, together
+from sherate.paper.claims.varying_sigma import heat_transitions
+from sherate.paper.comparisons import Approach, Decay, bounded, equal, reaches, together
+from sherate.stats.rate_fit import fit_rate
 from sherate.theory.exponents import smoothing_exponent
-from sherate.theory.moments import window_moments
 from sherate.theory.setting import unit_ball_volume
 
 H = 2.0 ** -np.arange(10, 101, 10)
@@ -51,34 +51,28 @@ def test_integrals_over_a_ball_off_the_origin(dim):
 
 @pytest.mark.parametrize(("kinked", "p"), [(False, 1), (False, 4), (True, 2), (True, 4)])
 def test_the_smoothing_exponents_hold_to_first_order_in_the_lipschitz_constant(kinked, p):
-    coarse, fine = (first_order_error(0.5, eps, kinked=kinked, p=p) for eps in (2.0**-30, 2.0**-35))
+    coarse, fine = (
+        heat_transitions(Riesz(0.5), eps).first_order_error(kinked=kinked, p=p) for eps in (2.0**-30, 2.0**-35)
+    )
     assert math.log2(coarse / fine) / 5 == pytest.approx(
-        smoothing_exponent(scale_free(0.5), 1, kinked=kinked, p=p), abs=0.005
+        smoothing_exponent(Riesz(0.5), 1, kinked=kinked, p=p), abs=0.005
     )
 
 
 @pytest.mark.parametrize("g", [np.sin, np.abs])
 def test_the_first_order_error_is_that_of_a_small_lipschitz_constant(g):
-    start, weights, slopes, variances = transitions(0.5, 0.1)
+    found = heat_transitions(Riesz(0.5), 0.1)
+    start, weights, slopes, variances = found.start, found.weights, found.slopes, found.variances
     normals = ndtri((np.arange(500) + 0.5) / 500)
     u = math.sqrt(start) * normals
     later = slopes * u[:, None, None] + np.sqrt(variances) * normals[:, None]
     error = np.mean((1 + 1e-6 * g(later)) ** 2, axis=1) @ weights - (1 + 1e-6 * g(u)) ** 2
-    assert first_order_error(0.5, 0.1, kinked=g is np.abs, p=1) == pytest.approx(1e6 * abs(error).mean(), rel=0.01)
+    assert found.first_order_error(kinked=g is np.abs, p=1) == pytest.approx(1e6 * abs(error).mean(), rel=0.01)
 
 
-def test_the_simulated_remainder_is_what_the_noiseless_step_leaves():
-    h, eps = 1 / 32, 3.5 / 32
-    field = on_the_circle("0.5+abs(u)/2", 0.5, h, eps, 1, 0)
-    u = carried = field.u[0, 32:-1]
-    for _ in range(2):
-        carried = carried + (np.roll(carried, 1, 1) - 2 * carried + np.roll(carried, -1, 1)) / 4
-    remainder = (carried - u - (np.roll(u, -2, 1) - 2 * np.roll(u, -1, 1) + u) / 2).sum(0) / 2
-    expected = h * sum(np.roll(remainder, cells) for cells in range(-3, 4))
-    found = frozen_remainders(field, eps, 1)[0, 1]
-    assert found * math.sqrt(window_moments(h, eps, beta=0.5).m_sq) == pytest.approx(expected, abs=1e-12)
-
-
-def test_freezing_a_constant_sigma_changes_nothing():
-    frozen, actual = frozen_remainders(on_the_circle("2", 0.5, 1 / 16, 0.2, 1, 0), 0.2, 1)[0]
-    assert frozen == pytest.approx(actual)
+@pytest.mark.parametrize(("claimed", "verdict"), [(0.55, "consistent"), (0.65, "contradicted")])
+def test_a_simulated_exponent_must_reach_the_claimed_one_less_the_margin(claimed, verdict):
+    decays = [Decay("fast", fit_rate(H, H), claimed), Decay("slow", fit_rate(H, H**0.5), claimed)]
+    finding = reaches("name", decays, margin=0.1)
+    assert finding.verdict == verdict
+    assert finding.counterexample.startswith("slow") == (verdict == "contradicted")

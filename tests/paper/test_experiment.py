@@ -3,10 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sherate._util.evidence import Verdict
-from sherate.paper import experiment
 from sherate.paper.experiment import Design, Measured, Samples, U, exact_gain, mean_errors, sample, toy_curve, truth
 from sherate.paper.ledger import Finding
-from sherate.paper.observations import Case, above, confirmed, contrast, moments, shift
+from sherate.paper.observations import LowerBound, above, confirmed, contrast, moments, shift
 
 
 def leaving_out(values):
@@ -41,11 +40,10 @@ def test_samples_have_the_lattices_exact_mean(printed):
         assert (design.gain(cells) > 2.9) == printed
 
 
-def test_batches_and_threads_change_no_sample(monkeypatch):
+def test_threads_and_other_windows_change_no_sample():
     design = Design(160, 3, 100)
     whole = sample("sigma7", design, 1)[2, 2]
-    monkeypatch.setattr(experiment, "_PATHS_A_BATCH", 2)
-    assert_array_equal(sample("sigma7", design, 2)[2, 2].sigma_sq, whole.sigma_sq)
+    assert_array_equal(sample("sigma7", design, 2, [(2, 8), (2, 2)])[2, 2].sigma_sq, whole.sigma_sq)
     assert np.unique(whole.u[:, -1]).size == 3
 
 
@@ -84,7 +82,7 @@ def test_moments_leave_out_whole_paths():
     [(3.2, 0, "consistent"), (3.0, 9, "inconclusive"), (-3.0, 9, "inconclusive"), (9, -3.2, "contradicted")],
 )
 def test_a_verdict_needs_the_one_sided_test_at_one_in_a_thousand(core, other, verdict):
-    cases = [Case("a", leaving_out(1 + core + NOISE), 1), Case("b", leaving_out(other + NOISE), core=False)]
+    cases = [LowerBound("a", leaving_out(1 + core + NOISE), 1), LowerBound("b", leaving_out(other + NOISE), core=False)]
     finding = above(cases, "", "")
     assert finding.verdict == verdict
     assert bool(finding.counterexample) == (verdict == "contradicted")

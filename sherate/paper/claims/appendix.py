@@ -7,7 +7,17 @@ from sherate._util.evidence import Verdict
 from sherate.model.sigma import as_sigma
 from sherate.paper.experiment import TABLE_4, Design, U, replicates, toy_curve, truth, window_label
 from sherate.paper.ledger import Finding, Run, Variant, claim
-from sherate.paper.observations import SAMPLING, Case, above, contrast, curves, moments, samples, shift
+from sherate.paper.observations import (
+    SAMPLING,
+    SIGMA3_COVERS,
+    LowerBound,
+    above,
+    contrast,
+    curves,
+    moments,
+    samples,
+    shift,
+)
 
 _DECAY_RATE = np.pi**2 / 2  # of the slowest mode of (11)
 _EXPLAINED, _QUICK_RESOLUTION = 0.3, 0.5  # how nearly one mode's decay must give the shift
@@ -20,21 +30,23 @@ _EXPLAINED, _QUICK_RESOLUTION = 0.3, 0.5  # how nearly one mode's decay must giv
     statement=r"Some choices of $h$ and $\varepsilon$ are significantly better calibrated than others.",
     method="The slope of the estimate against the truth, which is 1 for a perfect estimate, in the first and the last "
     f"panel of Table 5. {SAMPLING}",
+    covers=f"{SIGMA3_COVERS}; the first and the last window of Table 5.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant("The widest window is the better calibrated.", {"sign": -1}),
+    perturbed=Variant("The best window's slope is nearer to 1 than the worst's by 0.75.", {"least": 0.75}),
 )
-def calibration(run: Run, *, sign: float = 1) -> Finding:
+def calibration(run: Run, *, least: float = 0) -> Finding:
     first, *_, last = TABLE_4
     slopes = []
     for cells in first, last:
         rows = curves("sigma3", cells, run)
         reached = np.isfinite(rows).all(axis=0)
         slopes.append(np.polyfit(truth("sigma3")[reached], rows[:, reached].T, 1)[0])
-    gain = sign * (np.abs(1 - slopes[1]) - np.abs(1 - slopes[0]))
+    gain = np.abs(1 - slopes[1]) - np.abs(1 - slopes[0])
     summary = (
         f"The slope is {slopes[0][0]:.2f} for {window_label(first)} and {slopes[1][0]:.2f} for {window_label(last)}."
     )
-    return above([Case("the first panel against the last", gain)], "How much nearer to 1 the slope is.", summary)
+    case = LowerBound("the first panel against the last", gain, least)
+    return above([case], "How much nearer to 1 the slope is.", summary)
 
 
 @claim(
@@ -44,16 +56,17 @@ def calibration(run: Run, *, sign: float = 1) -> Finding:
     statement=r"The conditional standard deviation of the predictor depends on the true $\sigma_3$.",
     method=r"The standard deviation of (18) where $\sigma_3^2$ is above 0.08, over that where it is below 0.01, in "
     f"each panel of Table 6. The widest windows are few, so they may stay unresolved. {SAMPLING}",
+    covers=f"{SIGMA3_COVERS}; all ten windows of Table 6.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"It is smaller where $\sigma_3$ is larger.", {"sign": -1}),
+    perturbed=Variant("In every panel it is 7 times as large at the peaks as in the troughs.", {"factor": 7}),
 )
-def deviation(run: Run, *, sign: float = 1) -> Finding:
+def deviation(run: Run, *, factor: float = 1) -> Finding:
     logs = {}
     for cells in TABLE_4:
         found = samples("sigma3", run)[cells]
         exact = np.where((found.u >= 0) & (found.u <= 4), as_sigma("sigma3")(found.u) ** 2, np.nan)
         logs[cells] = np.log(moments(found, exact > 0.08)[1] / moments(found, exact < 0.01)[1])
-    cases = [Case(window_label(cells), sign * rows, core=cells[1] <= 16) for cells, rows in logs.items()]
+    cases = [LowerBound(window_label(cells), rows, np.log(factor), core=cells[1] <= 16) for cells, rows in logs.items()]
     ratios = [float(np.exp(rows[0])) for rows in logs.values()]
     summary = (
         f"The standard deviation at the peaks is {min(ratios):.1f} to {max(ratios):.1f} times that in the troughs."
@@ -61,10 +74,10 @@ def deviation(run: Run, *, sign: float = 1) -> Finding:
     return above(cases, "The logarithm of the ratio of the standard deviations.", summary)
 
 
-def _drifted(eps: float, direction: float) -> Array:
-    """The mean of sigma_3^2 over a window's time, if u only decayed."""
+def _drifted(eps: float, speed: float) -> Array:
+    """The mean of sigma_3^2 over a window's time, if u only decayed, at `speed` times the slowest mode's rate."""
     times = eps * (np.arange(64) + 0.5) / 64
-    return np.asarray(np.mean(as_sigma("sigma3")(np.outer(np.exp(-direction * _DECAY_RATE * times), U)) ** 2, axis=0))
+    return np.asarray(np.mean(as_sigma("sigma3")(np.outer(np.exp(-speed * _DECAY_RATE * times), U)) ** 2, axis=0))
 
 
 @claim(
@@ -75,16 +88,17 @@ def _drifted(eps: float, direction: float) -> Array:
     method=r"If that is the cause, the estimate is near the mean of $\sigma_3^2(u\,e^{-\pi^2 s/2})$ over "
     rf"$0 \le s \le \varepsilon$. The measured shift must be within {_EXPLAINED:.0%} of that curve's. The "
     f"quick run has too few paths to show that, and checks {_QUICK_RESOLUTION:.0%}. {SAMPLING}",
+    covers=f"{SIGMA3_COVERS}; h = 2, and eps = 8 and 16 cells.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant("The shift is that of a window in the past.", {"direction": -1}),
+    perturbed=Variant("The shift is that of a decay one third as fast.", {"speed": 1 / 3}),
 )
-def decay(run: Run, *, direction: float = 1) -> Finding:
+def decay(run: Run, *, speed: float = 1) -> Finding:
     cases, told, allowed = [], [], _EXPLAINED if run.full else _QUICK_RESOLUTION
     for eps in 8, 16:
-        measured, predicted = shift(curves("sigma3", (2, eps), run)), shift(_drifted(eps / Design.nx, direction))
+        measured, predicted = shift(curves("sigma3", (2, eps), run)), shift(_drifted(eps / Design.nx, speed))
         told.append(f"{measured[0]:.3f} at ε = {eps} cells, where decay alone gives {predicted:.3f}")
         for side, sign in ("from below", 1), ("from above, negated", -1):
-            cases.append(Case(f"ε = {eps} cells, {side}", sign * measured / predicted, sign - allowed, eps == 16))
+            cases.append(LowerBound(f"ε = {eps} cells, {side}", sign * measured / predicted, sign - allowed, eps == 16))
     return above(cases, "The measured shift over the predicted one.", f"The peaks move by {', and by '.join(told)}.")
 
 
@@ -96,22 +110,25 @@ def decay(run: Run, *, direction: float = 1) -> Finding:
     "to the right.",
     method=r"The toy model as printed, and with the $\sigma_3^2(x)$ that is probably meant. Its noise has mean 0, so "
     "the peaks' centre of mass hardly moves: the shift is that of the truth that best fits the curve. " + SAMPLING,
+    covers="Both readings of the model, with x uniform and 200,000 points (a million in the full run).",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant("Noise skewed the other way does the same.", {"skew": -1}),
+    perturbed=Variant("Under both readings it moves them by 0.065 or more.", {"least": 0.065}),
 )
-def toy_model(run: Run, *, skew: float = 1) -> Finding:
+def toy_model(run: Run, *, least: float = 0) -> Finding:
     lags = np.linspace(-0.4, 0.4, 801)
     moved = as_sigma("sigma3")(U - lags[:, None]) ** 2
     moved = (moved - moved.mean(axis=1, keepdims=True)) / moved.std(axis=1, keepdims=True)
     cases = []
     for reading in "yx":
-        rows = replicates(toy_curve(Design(paths=100 if run.full else 20, seed=run.seed), reading=reading, skew=skew))
+        rows = replicates(toy_curve(Design(paths=100 if run.full else 20, seed=run.seed), reading=reading))
         fits = rows @ moved.T
         best = np.clip(fits.argmax(axis=1), 1, lags.size - 2)
         left, top, right = (fits[np.arange(len(fits)), best + side] for side in (-1, 0, 1))
         lag = lags[best] + (lags[1] - lags[0]) * (left - right) / (2 * (left - 2 * top + right))
-        cases.append(Case(f"shift, noise scaled at {reading}", lag))
-        cases.append(Case(f"loss of height, noise scaled at {reading}", contrast(truth("sigma3")) - contrast(rows)))
+        cases.append(LowerBound(f"shift, noise scaled at {reading}", lag, least))
+        cases.append(
+            LowerBound(f"loss of height, noise scaled at {reading}", contrast(truth("sigma3")) - contrast(rows))
+        )
     summary = (
         f"The peaks move by {cases[0].rows[0]:.3f} as printed, and by {cases[2].rows[0]:.3f} with x in place of y."
     )

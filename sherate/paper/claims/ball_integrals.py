@@ -51,10 +51,14 @@ def riesz_potential(beta: float, dim: int, radius: float, distance: Array) -> Ar
     method=r"Among sets of given volumes, balls give the largest integral, by Riesz's rearrangement inequality. Take "
     r"balls, the worst of several $c$, and $K = 1 + \mathrm{area}(S^{d-1}) / (d - \beta)$. Only $\alpha$ times the "
     r"radius of $B$ matters.",
+    covers="Balls in d = 1 to 3, beta = 0.1 d and 0.9 d, radii and alpha from 2^-40 to 2^40.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"The same, with $|A|$ in place of $1 \vee |A|$.", {"least": 0}),
+    perturbed=Variant(
+        r"For $|A| < 1$ the bound is $K |A|^{1.01 - \beta/d} |B|$, where the exponent $1 - \beta/d$ is true.",
+        {"beyond": 0.01},
+    ),
 )
-def riesz_over_sets(run: Run, *, least: float = 1) -> Finding:
+def riesz_over_sets(run: Run, *, beyond: float | None = None) -> Finding:
     small, ones = 2.0 ** -np.arange(0, 41, 5), np.ones(9)
     paths = {
         "radius(A)": (small, small),
@@ -68,7 +72,9 @@ def riesz_over_sets(run: Run, *, least: float = 1) -> Finding:
         for radius, alpha in zip(*path, strict=True):
             potential, shifts = partial(riesz_potential, beta, dim, radius), radius * np.array([0, 0.5, 1, 2])
             mean = ball_integral(potential, shifts, alpha, dim).max() / (volume * alpha**dim)
-            ratios.append(mean / max(least, volume * radius**dim) / (1 + dim * volume / (dim - beta)))
+            size = volume * radius**dim
+            least = 1 if beyond is None else size ** (1 - share + beyond)
+            ratios.append(mean / max(least, size) / (1 + dim * volume / (dim - beta)))
         approaches.append(Approach(f"d = {dim}, beta = {beta:.2g}", scale, small, ratios))
     return bounded("lemma-4.6", approaches)
 
@@ -99,6 +105,7 @@ def _sum_34(peak: float, variance: float, dim: int) -> float:
     r"$C (\varepsilon / \sqrt t)^{d - 1}$.",
     method=r"Sum both along paths to the edges of the range. The first term of (34) is 1, while its right side tends "
     r"to 0 at $t = \sqrt\varepsilon$ when $d \ge 2$. Proposition 5.4 needs only $t \le \varepsilon^2$.",
+    covers="d = 1 to 3, along three paths on which eps or t falls to 2^-30.",
     recorded=Verdict.CONTRADICTED,
     slip=True,
     corrected=Variant(
@@ -107,7 +114,7 @@ def _sum_34(peak: float, variance: float, dim: int) -> float:
         {"t_power": 2, "rescaled": True},
     ),
     perturbed=Variant(
-        "The corrected lemma holds with both exponents lowered by 0.1.", {"t_power": 2, "rescaled": True, "less": 0.1}
+        "The corrected lemma holds with both exponents lowered by 0.02.", {"t_power": 2, "rescaled": True, "less": 0.02}
     ),
 )
 def shell_sums(run: Run, *, t_power: float = 0.5, rescaled: bool = False, less: float = 0) -> Finding:
@@ -138,10 +145,11 @@ def shell_sums(run: Run, *, t_power: float = 0.5, rescaled: bool = False, less: 
     statement=r"The ball's transform is $C \varepsilon^d \|\varepsilon\xi\|^{-d/2} J_{d/2}(\varepsilon\|\xi\|)$.",
     method=r"Integrate a plane wave over slices of the ball, whose volumes are those of (4), with $x_0 = 0$ and "
     r"$C = (2\pi)^{d/2}$. Another centre adds a phase, which (7) does not see.",
+    covers="d = 1 to 3, at four frequencies from 0.001 to 60.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant("The same, with $J_{d/2 - 1}$.", {"lower": 1}),
+    perturbed=Variant("The same, with $J_{d/2 - 0.001}$.", {"lower": 0.001}),
 )
-def ball_transform(run: Run, *, lower: int = 0) -> Finding:
+def ball_transform(run: Run, *, lower: float = 0) -> Finding:
     angles, weights = gauss(120, 0.0, math.pi)
     sides = []
     for dim, k in product((1, 2, 3), (1.0, 1e-3, 10.0, 60.0)):

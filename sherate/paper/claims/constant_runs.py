@@ -12,6 +12,8 @@ from sherate.theory.moments import window_moments
 
 _SIGMAS, _WINDOWS = ("sigma1", "sigma2"), WINDOWS["sigma1"]
 _EXACT = r"The exact mean of (18) on the paper's lattice. Simulations of $\sigma_1$ and $\sigma_2$ must agree with it."
+_COVERS = "The three windows of Figures 2 and 3: exactly for every constant sigma, and simulated for sigma1 and sigma2."
+_PROPORTIONAL = 0.05  # the share by which a ratio may change and still count as constant
 
 
 def _bias(cells: Cells, edges: str = "printed") -> float:
@@ -44,15 +46,16 @@ def _simulated(finding: Finding, run: Run) -> Finding:
     statement=r"For constant $\sigma$ the bias is positive in every window shown: $h = 2/N_x$, and "
     r"$\varepsilon = h, 2h, 4h$.",
     method=_EXACT,
+    covers=_COVERS,
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"The same holds for $h = 4/N_x$, which the paper uses for $\sigma_3$.", {"h": 4}),
+    perturbed=Variant("It is at least 2% in each.", {"least": 0.02}),
 )
-def positive_bias(run: Run, *, h: int = 2) -> Finding:
-    biases = {(h, ratio * h): _bias((h, ratio * h)) for ratio in (1, 2, 4)}
-    failures = [f"{window_label(cells)}: the bias is {bias:+.1%}." for cells, bias in biases.items() if bias <= 0]
+def positive_bias(run: Run, *, least: float = 0) -> Finding:
+    biases = {cells: _bias(cells) for cells in _WINDOWS}
+    failures = [f"{window_label(cells)}: the bias is {bias:+.1%}." for cells, bias in biases.items() if bias <= least]
     summary = (
         f"The bias is {', '.join(f'{bias:+.1%}' for bias in biases.values())}. "
-        f"Its sign depends on the lattice: with h = ε = {2 * h} cells it is {_bias((2 * h, 2 * h)):+.1%}."
+        f"Its sign depends on the lattice: with h = ε = 4 cells it is {_bias((4, 4)):+.1%}."
     )
     return _simulated(_decided(failures, summary, biases), run)
 
@@ -63,7 +66,8 @@ def positive_bias(run: Run, *, h: int = 2) -> Finding:
     place="Section 3.4, Figures 2 and 3",
     statement=r"For constant $\sigma$ the bias falls as $\varepsilon$ grows, in proportion to "
     r"$(h/\varepsilon)\,\sigma^2$, so the relative bias is the same for $\sigma_1$ and $\sigma_2$.",
-    method=rf"{_EXACT} The bias over $h/\varepsilon$ must stay within 5% of its first value.",
+    method=rf"{_EXACT} The bias over $h/\varepsilon$ must stay within {_PROPORTIONAL:.0%} of its first value.",
+    covers=_COVERS,
     recorded=Verdict.CONSISTENT,
     perturbed=Variant(r"It is in proportion to $(h/\varepsilon)^{1.1}\sigma^2$.", {"power": 1.1}),
 )
@@ -73,7 +77,7 @@ def bias_scale(run: Run, *, power: float = 1) -> Finding:
     failures = [
         f"{window_label(cells)}: the ratio is {ratio:.4f}, against {first:.4f}."
         for cells, ratio in scaled.items()
-        if abs(ratio / first - 1) > 0.05
+        if abs(ratio / first - 1) > _PROPORTIONAL
     ]
     summary = f"The relative bias over its stated scale is {', '.join(f'{ratio:.4f}' for ratio in scaled.values())}."
     return _simulated(_decided(failures, summary, scaled), run)
@@ -86,10 +90,11 @@ def bias_scale(run: Run, *, power: float = 1) -> Finding:
     statement=r"The term $R$ of (37) gives rise to a positive bias in Figures 2 and 3.",
     method=r"The exact bias, split into the parts due to $R$ (its variance and its cross term with $A$), to "
     r"$\sqrt{2}\,\varepsilon$ in place of (9), to the ends of (15), which count in full, and to the lattice.",
+    covers="The three windows of Figures 2 and 3, exactly, for every constant sigma.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"$R$ gives the largest part of that bias.", {"largest": True}),
+    perturbed=Variant(r"$R$ adds at least $0.16\, h/\varepsilon$ to the relative bias.", {"least": 0.16}),
 )
-def remainder_bias(run: Run, *, largest: bool = False) -> Finding:
+def remainder_bias(run: Run, *, least: float = 0) -> Finding:
     parts = {}
     for cells in _WINDOWS:
         exact = window_moments(cells[0] / Design.nx, cells[1] / Design.nx, t0=0.5, stencil="centred")
@@ -98,9 +103,9 @@ def remainder_bias(run: Run, *, largest: bool = False) -> Finding:
             [exact.simple_bias - normalizer, normalizer, _bias(cells) - even, even - exact.simple_bias]
         )
     failures = [
-        f"{window_label(cells)}: R gives {part[0]:+.1%}, and the window's ends {part[2]:+.1%}."
+        f"{window_label(cells)}: R gives {part[0]:+.1%}."
         for cells, part in parts.items()
-        if part[0] <= 0 or (largest and part.argmax() != 0)
+        if part[0] <= least * cells[0] / cells[1]
     ]
     table = Table(
         "The parts of the relative bias.",
@@ -121,8 +126,9 @@ def remainder_bias(run: Run, *, largest: bool = False) -> Finding:
     statement=r"For constant $\sigma$ the 95% prediction intervals narrow as $\varepsilon$ grows.",
     method=r"The window sum is Gaussian, so (18) is its mean times $\chi^2_1$, and an interval's width is in "
     r"proportion to the exact mean. Simulations must agree that the standard deviation is $\sqrt{2}$ times the mean.",
+    covers=_COVERS,
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"They narrow by 10% each time that $\varepsilon$ doubles.", {"least": 0.1}),
+    perturbed=Variant(r"They narrow by 2% each time that $\varepsilon$ doubles.", {"least": 0.02}),
 )
 def intervals(run: Run, *, least: float = 0) -> Finding:
     widths = {cells: 1 + _bias(cells) for cells in _WINDOWS}

@@ -1,18 +1,18 @@
 """Section 4.2 and (35): bounds on the fundamental solution, on kernels that are known in closed form."""
 
 import math
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from itertools import product
 
 import numpy as np
 from scipy.special import logsumexp
 
 from sherate._util.arrays import Array
-from sherate._util.evidence import Table, Verdict
+from sherate._util.evidence import Verdict
 from sherate.numerics.quadrature import between, gauss
 from sherate.paper.comparisons import Approach, bounded, equal, together
-from sherate.paper.ledger import Finding, Run, Variant, claim
+from sherate.paper.known_kernels import KERNELS
+from sherate.paper.ledger import Finding, Run, Variant, claim, shared
 from sherate.theory.closed_form import Number, context
 from sherate.theory.gaussian_kernel import heat_kernel
 
@@ -20,30 +20,16 @@ _SOURCE = 1.0
 _TIMES = 2.0 ** -np.arange(0, 41, 4)
 _DEVIATIONS = np.linspace(-16, 16, 513)  # (x - xi) / sqrt(t - tau)
 _SLOW_DECAY = 0.1  # below 1/8, the least that any of the kernels has
-
-
-def _warped(offset: Array, t: Array) -> Array:
-    """The heat kernel in the variable x + sin(x)/2, whose a and b depend on x."""
-    return np.asarray(
-        heat_kernel(offset + np.cos(_SOURCE + offset / 2) * np.sin(offset / 2), t) * (1 + math.cos(_SOURCE) / 2)
-    )
-
-
-_KERNELS: dict[str, Callable[[Array, Array], Array]] = {
-    "heat kernel": heat_kernel,
-    "drift b = 1": lambda offset, t: heat_kernel(offset + t, t),
-    "variable a and b": _warped,
-}
 _ORDERS = [("x", 0), ("x", 1), ("x", 2), ("x", 3), ("t", 1), ("t", 2)]
 
 
-@cache
+@shared
 def _derivative(kernel: str, variable: str, order: int) -> Array:
     """A derivative as [time, deviation], by Cauchy's formula, which loses no digits as t -> 0."""
     circle = np.exp(2j * np.pi * np.arange(24) / 24)
     t, z = _TIMES[:, None, None], _DEVIATIONS[:, None]
     step = circle * (np.sqrt(t) / (4 + 2 * abs(z)) if variable == "x" else t / (8 + 2 * z**2))
-    values = _KERNELS[kernel](z * np.sqrt(t) + step * (variable == "x"), t + step * (variable == "t"))
+    values = KERNELS[kernel](_SOURCE, z * np.sqrt(t) + step * (variable == "x"), t + step * (variable == "t"))
     return np.asarray(math.factorial(order) * np.mean(values / step**order, axis=-1).real)
 
 
@@ -75,6 +61,7 @@ def _log_convolution(rate: float, first: float, second: float, distance: float, 
     r"$\varepsilon > 0$.",
     method=r"Quadrature of $I_a$, at $\varepsilon = 0$, as $s \to \tau$, $t \to \tau$ and $|x - \xi| \to \infty$. "
     r"There the lemma is an identity, with $M = (\pi / a)^{d/2}$.",
+    covers="d = 1 to 3, times down to 2^-42 and distances up to 64.",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant(r"It holds with $\varepsilon = -0.01$.", {"slack": -0.01}),
 )
@@ -100,39 +87,23 @@ def gaussian_convolution(run: Run, *, slack: float = 0) -> Finding:
     "lemma-4.3",
     title="Gaussian bounds on the fundamental solution",
     place="Lemma 4.3",
-    statement=r"$\Gamma$ and its derivatives are at most $C t^{-(d + n)/2} \exp(-C |x - \xi|^2 / t)$, with one "
-    r"constant $C$. Here $t$ is the time elapsed, and $n$ counts derivatives in $x$ once and in $t$ twice.",
-    method=r"Three kernels on the line: the heat kernel, one with a drift, and one with variable coefficients. A "
-    r"larger $C$ in front is a smaller bound in the tails, so one $C$ cannot serve for both. This is a slip of "
-    r"notation: the proofs need only the form with two constants.",
-    recorded=Verdict.CONTRADICTED,
-    slip=True,
-    corrected=Variant("The same, with a second constant in the exponent.", {"two_constants": True}),
-    perturbed=Variant(r"With two constants, $0.9\, n$ will do for $n$.", {"two_constants": True, "share": 0.9}),
+    statement=r"$\Gamma$ and its derivatives are at most $C t^{-(d + n)/2} \exp(-c |x - \xi|^2 / t)$. Here $t$ is the "
+    r"time elapsed, and $n$ counts derivatives in $x$ once and in $t$ twice. The paper writes $C$ for both constants, "
+    "and Section 4 says that its value may vary.",
+    method=r"Differentiate kernels that are known in closed form, and follow the ratio of the two sides as $t \to 0$ "
+    r"and as $|x - \xi| / \sqrt t \to \infty$, with $c = 0.1$.",
+    covers="On the line: the heat kernel, one with a drift and one with variable a and b; up to three derivatives in "
+    "x and two in t; t down to 2^-40.",
+    recorded=Verdict.CONSISTENT,
+    perturbed=Variant(r"$0.99\, n$ will do for $n$.", {"share": 0.99}),
 )
-def gaussian_bounds(run: Run, *, two_constants: bool = False, share: float = 1) -> Finding:
-    scaled = {}
-    for kernel, (variable, order) in product(_KERNELS, _ORDERS):
+def gaussian_bounds(run: Run, *, share: float = 1) -> Finding:
+    approaches = []
+    for kernel, (variable, order) in product(KERNELS, _ORDERS):
         power = (1 + share * order * (2 if variable == "t" else 1)) / 2
-        scaled[f"{kernel}, order {order} in {variable}"] = (
-            _derivative(kernel, variable, order) * _TIMES[:, None] ** power
-        )
-    if two_constants:
-        return bounded("lemma-4.3", [path for case in scaled.items() for path in _toward_limits(*case)])
-    # The factor needed in front rises with the rate, so each interval of C is ruled out from its two ends.
-    rates = np.linspace(0, 1, 501)
-    needed = {
-        case: (abs(values).max(0) * np.exp(rates[:-1, None] * _DEVIATIONS**2)).max(1) for case, values in scaled.items()
-    }
-    excess = {case: float((factors / rates[1:]).min()) for case, factors in needed.items()}
-    failed = [case for case, factor in excess.items() if factor > 1]
-    return Finding(
-        Verdict.CONTRADICTED if failed else Verdict.INCONCLUSIVE,
-        f"In {len(failed)} of {len(excess)} cases every single C fails somewhere.",
-        {"cases_without_a_constant": len(failed)},
-        [Table("The left side over the right, for the best single C.", ["case", "ratio"], list(excess.items()))],
-        counterexample=next((f"{case}: every C is exceeded {excess[case]:.3g}-fold or more." for case in failed), ""),
-    )
+        scaled = _derivative(kernel, variable, order) * _TIMES[:, None] ** power
+        approaches += _toward_limits(f"{kernel}, order {order} in {variable}", scaled)
+    return bounded("lemma-4.3", approaches)
 
 
 @claim(
@@ -141,12 +112,13 @@ def gaussian_bounds(run: Run, *, two_constants: bool = False, share: float = 1) 
     place="Proof of Lemma 4.3",
     statement=r"$Z \propto t^{-d/2} \exp(-\sum a_{ij} x_i x_j / 4t)$ solves $\partial_t Z = \mathrm{Tr}(A D^2 Z)$.",
     method="Differentiate $Z$ in 40-digit arithmetic.",
+    covers="One matrix on the line and one with a mixed term in the plane, at two points each.",
     recorded=Verdict.CONTRADICTED,
     slip=True,
     corrected=Variant("The same, with the inverse of $(a_{ij})$ in $Z$.", {"power": -1}),
-    perturbed=Variant("The same, with the inverse, and $2t$ in place of $4t$.", {"power": -1, "spread": 2}),
+    perturbed=Variant("The same, with the inverse, and $3.99t$ in place of $4t$.", {"power": -1, "spread": 3.99}),
 )
-def parametrix(run: Run, *, power: int = 1, spread: int = 4) -> Finding:
+def parametrix(run: Run, *, power: int = 1, spread: float = 4) -> Finding:
     mp = context(40)
 
     def kernel(form: Number, t: Number, *x: Number) -> Number:
@@ -169,10 +141,11 @@ def parametrix(run: Run, *, power: int = 1, spread: int = 4) -> Finding:
     statement=r"$|\Phi| \le C t^{-d/2} \exp(-c |x - \xi|^2 / t)$, where $t$ is the time elapsed.",
     method=r"For $a = 1/2$ and $b = 1$ on the line, $Z$ is the heat kernel, and (27) gives "
     r"$\Phi = (\partial_t - \frac12 \partial_{xx}) \Gamma$. The lemma's conclusion does not suffer.",
+    covers="a = 1/2 and b = 1 on the line, for t down to 2^-40.",
     recorded=Verdict.CONTRADICTED,
     slip=True,
     corrected=Variant(r"The same, with $t^{-(d + 1)/2}$, as in (29).", {"loss": 0.5}),
-    perturbed=Variant(r"The same, with $t^{-(d + 0.9)/2}$.", {"loss": 0.45}),
+    perturbed=Variant(r"The same, with $t^{-(d + 0.98)/2}$.", {"loss": 0.49}),
 )
 def correction_bound(run: Run, *, loss: float = 0) -> Finding:
     correction = _derivative("drift b = 1", "t", 1) - _derivative("drift b = 1", "x", 2) / 2
@@ -187,18 +160,19 @@ def correction_bound(run: Run, *, loss: float = 0) -> Finding:
     r"\int \Gamma(x, \hat s; y, s) \varphi(y, \hat s)\, dx$, since $L \Gamma = 0$.",
     method=r"Quadrature for the heat kernel and $\varphi = e^{-t - x^2/2}$, with $s = 0$. The misprint does no harm: "
     r"both forms have the same limit as $\hat s \to s$.",
+    covers="The heat kernel on the line and one test function, at four points.",
     recorded=Verdict.CONTRADICTED,
     slip=True,
     corrected=Variant(r"The same, with $\varphi(x, \hat s)$ on the right.", {"at_x": True}),
-    perturbed=Variant("The corrected identity holds with $L$ in place of $L^*$.", {"at_x": True, "time_sign": 1}),
+    perturbed=Variant("The corrected identity holds with a diffusivity of 0.501 in $L^*$.", {"at_x": True, "a": 0.501}),
 )
-def by_parts(run: Run, *, at_x: bool = False, time_sign: int = -1) -> Finding:
+def by_parts(run: Run, *, at_x: bool = False, a: float = 0.5) -> Finding:
     x, weights = gauss(300, -9.0, 9.0)
     sides = []
     for start, y in product((1.0, 0.1), (0.0, 1.0)):
         rule = between(start, 40.0)
         t = rule.nodes[:, None]
-        applied = (-time_sign - (x**2 - 1) / 2) * np.exp(-t - x**2 / 2)
+        applied = (1 - a * (x**2 - 1)) * np.exp(-t - x**2 / 2)
         left = rule.integrate((heat_kernel(x - y, t) * applied) @ weights)[0]
         right = (heat_kernel(x - y, start) * np.exp(-start - (x if at_x else y) ** 2 / 2)) @ weights
         sides.append((f"s-hat = {start}, y = {y}", float(left), right))

@@ -2,20 +2,26 @@
 
 import math
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
 from sherate._util.arrays import Array
 from sherate._util.evidence import Verdict
-from sherate.model.noise import scale_free
+from sherate.model.noise import Riesz, White
 from sherate.model.operator import Operator
 from sherate.numerics.differences import first_difference
 from sherate.paper.comparisons import Approach, bounded
-from sherate.paper.constant_sigma import STEPS, Case, noise_label, riesz_cases, white_cases
+from sherate.paper.constant_sigma import (
+    RIESZ_COVERS,
+    VARIABLE_METHOD,
+    HeatWindows,
+    VariableWindows,
+    Windows,
+    riesz_windows,
+    white_windows,
+)
 from sherate.paper.ledger import Finding, Run, Variant, claim
-from sherate.theory.adjoint import adjoint_m_sq
-from sherate.theory.exponents import claimed_exponent, theorem_rho
+from sherate.theory.exponents import claimed_exponent, normalization_exponent, theorem_rho
 
 
 @claim(
@@ -25,12 +31,13 @@ from sherate.theory.exponents import claimed_exponent, theorem_rho
     statement=r"$L^h = D_t - \sum a_{ij} D_{ij} + \sum b_i D_i$ approximates the $L$ of (2): $L^h f - Lf = O(h)$.",
     method=r"Apply $L^h$ to $f = e^{-t} \sin x$ at one point as $h \to 0$. With the printed sign the error tends to "
     r"$2 b\, \partial_x f$. The paper's experiments have $b = 0$ and are not affected.",
+    covers="A constant and a variable pair a, b on the line, for h down to 2^-13.",
     recorded=Verdict.CONTRADICTED,
     slip=True,
     corrected=Variant(r"The same, with $-\sum b_i D_i$.", {"sign": -1}),
-    perturbed=Variant(r"With $-\sum b_i D_i$ the error is $O(h^2)$.", {"sign": -1, "order": 2}),
+    perturbed=Variant(r"With $-\sum b_i D_i$ the error is $O(h^{1.02})$.", {"sign": -1, "order": 1.02}),
 )
-def drift_sign(run: Run, *, sign: int = 1, order: int = 1) -> Finding:
+def drift_sign(run: Run, *, sign: int = 1, order: float = 1) -> Finding:
     steps, x, t = 2.0 ** -np.arange(2, 14), 0.5, 0.25
     approaches = []
     for a, b in (("0.5", "1"), ("1 + sin(x + t)/2", "-cos(x*t)")):
@@ -46,10 +53,10 @@ def drift_sign(run: Run, *, sign: int = 1, order: int = 1) -> Finding:
     return bounded("eq-3", approaches)
 
 
-def _l2_error(case: Case, sigma: float = 1.0) -> Array:
+def _l2_error(windows: Windows, sigma: float = 1.0) -> Array:
     """The L^2 error of the predictor, which is sigma^2 (1 + bias) (1 + explained (Z^2 - 1)) with Z standard normal."""
-    bias = case.moment("paper_bias")
-    return np.asarray(sigma**2 * np.hypot(bias, math.sqrt(2) * (1 + bias) * case.moment("explained")))
+    bias = windows.moment("cross") + windows.moment("remainder")
+    return np.asarray(sigma**2 * np.hypot(bias, math.sqrt(2) * (1 + bias) * windows.moment("explained")))
 
 
 @claim(
@@ -57,19 +64,22 @@ def _l2_error(case: Case, sigma: float = 1.0) -> Array:
     title="What the theorems' constant depends on",
     place="Theorems 2.1 and 2.3",
     statement=r"The constant $K$ depends on $\sigma$ only through its Lipschitz constant $M$.",
-    method=r"Every constant $\sigma = s$ has $M = 0$. Take the exact $L^2$ error at $h = 2^{-8}$ and let $s$ grow.",
+    method=r"Every constant $\sigma = s$ has $M = 0$. Take the exact $L^2$ error at $h = 2^{-8}$ and let $s$ grow. "
+    "The rates do not suffer.",
+    covers="Constant sigma up to 2^20; white noise, and Riesz noise in d = 1 and 2.",
     recorded=Verdict.CONTRADICTED,
+    slip=True,
     corrected=Variant(r"For constant $\sigma$, $K$ is at most a multiple of $1 + \sigma(0)^2$.", {"power": 2}),
-    perturbed=Variant(r"$K$ is at most a multiple of $1 + \sigma(0)$.", {"power": 1}),
+    perturbed=Variant(r"$K$ is at most a multiple of $1 + \sigma(0)^{1.98}$.", {"power": 1.98}),
 )
-def constant_k(run: Run, *, power: int = 0) -> Finding:
+def constant_k(run: Run, *, power: float = 0) -> Finding:
     levels = 2.0 ** np.arange(0, 21, 2)
     approaches = []
-    for beta, dim in ((None, 1), (0.2, 1), (0.5, 2)):
-        case = Case(beta, dim, theorem_rho(scale_free(beta)))
-        errors = np.array([_l2_error(case, sigma)[0] for sigma in levels])
-        bound = STEPS[0] ** claimed_exponent(scale_free(beta), case.rho) * (1 + levels**power)
-        approaches.append(Approach(f"sigma = s, {noise_label(beta, dim)}", "1/s", 1 / levels, errors / bound))
+    for noise in White(), Riesz(0.2), Riesz(0.5, dim=2):
+        windows = HeatWindows(noise, theorem_rho(noise))
+        errors = np.array([_l2_error(windows, sigma)[0] for sigma in levels])
+        bound = windows.steps[0] ** claimed_exponent(noise, windows.rho) * (1 + levels**power)
+        approaches.append(Approach(f"sigma = s, {noise.label}", "1/s", 1 / levels, errors / bound))
     return bounded("constant-k", approaches)
 
 
@@ -79,19 +89,36 @@ def constant_k(run: Run, *, power: int = 0) -> Finding:
     place="Remark 2.2",
     statement=r"For $\varepsilon = h^\rho$ with any $0 < \rho < 1$, the error is at most $K h^\kappa$ for the "
     r"$\kappa$ that Propositions 5.1 and 5.2 allow, and $K$ does not depend on $h$.",
-    method=r"The exact $L^2$ error for constant $\sigma$, at the supremum of those $\kappa$, for $t_0 = 1/4$ and $0$. "
-    r"The remark adds that $K$ grows without limit as $\kappa$ nears that supremum. For constant $\sigma$ the least "
-    r"$K$ does not, so the growth belongs to the proof, or to other $\sigma$.",
+    method=r"The exact $L^2$ error for constant $\sigma$, at the supremum of those $\kappa$: for the heat operator at "
+    rf"$t_0 = 1/4$ and $0$, and {VARIABLE_METHOD}. The remark adds that $K$ grows without limit as $\kappa$ nears that "
+    r"supremum. That is true of the proof's $K$; the least $K$ stays bounded in every case here.",
+    covers=f"{RIESZ_COVERS}, and rho from 0.2 to 0.9. Constant sigma for the heat operator in d = 1 to 3, to "
+    "h = 2^-96, and for variable a and b on the line, to 2^-14.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"The theorem's exponent holds at every $\rho$.", {"rho_matters": False}),
+    perturbed=Variant(
+        r"For constant $\sigma$ the exponent is 2% above the heat operator's true one.", {"past_sharp": 1.02}
+    ),
 )
-def every_rho(run: Run, *, rho_matters: bool = True) -> Finding:
-    cases = riesz_cases(run)
+def every_rho(run: Run, *, past_sharp: float | None = None) -> Finding:
+    windows = riesz_windows(run)
+    at_the_start = [replace(one, t0=0.0) for one in windows if isinstance(one, HeatWindows) and one.noise.dim == 1]
     approaches = []
-    for case in cases + [replace(case, t0=0.0) for case in cases if case.dim == 1]:
-        exponent = claimed_exponent(case.noise, case.rho if rho_matters else theorem_rho(case.noise))
-        approaches.append(case.approach(_l2_error(case) / STEPS**exponent, f"t0 = {case.t0:g}"))
-    return replace(bounded("remark-2.2", approaches), unresolved=["whether K must grow with kappa for some sigma"])
+    for one in windows + at_the_start:
+        sharp, claimed = normalization_exponent(one.noise, one.rho), claimed_exponent(one.noise, one.rho)
+        exponent = claimed if past_sharp is None else past_sharp * sharp
+        approaches.append(one.approach(_l2_error(one) / one.steps**exponent, f"t0 = {one.t0:g}"))
+    return bounded("remark-2.2", approaches)
+
+
+def _finer(windows: list[Windows]) -> list[Windows]:
+    """The ratio nears its limit only as a power of h / eps, which a mesh must therefore take far down.
+
+    It can, since nothing cancels in the normalizer, but only for rho up to about 1/2.
+    """
+    return [
+        replace(one, rho=min(one.rho, 0.5), levels=(14, 16, 18, 20)) if isinstance(one, VariableWindows) else one
+        for one in windows
+    ]
 
 
 def _both_ways(name: str, approaches: list[Approach]) -> Finding:
@@ -104,20 +131,17 @@ def _both_ways(name: str, approaches: list[Approach]) -> Finding:
     title="The size of the white-noise normalizer",
     place="Section 2, after (9)",
     statement=r"$\hat m(h) \sim h^\rho$: their ratio is bounded above and below.",
-    method=r"The normalizer (9) by quadrature, down to $h = 2^{-96}$. The ratio tends to $\sqrt 2$.",
+    method=rf"The normalizer (9) by quadrature for the heat operator, and {VARIABLE_METHOD}. The ratio tends to "
+    r"$\sqrt 2$.",
+    covers="rho from 0.2 to 8/9; the heat operator to h = 2^-96, and variable a and b to 2^-20, for rho up to 1/2.",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant(r"$\hat m(h) \sim h^{1.02 \rho}$.", {"power": 1.02}),
 )
 def white_normalizer(run: Run, *, power: float = 1.0) -> Finding:
-    cases = white_cases()
-    ratios = [np.sqrt(case.moment("m_sq")) / STEPS ** (power * case.rho) for case in cases]
-    return _both_ways("m-hat", list(map(Case.approach, cases, ratios)))
-
-
-@cache
-def _varying_m_sq(case: Case) -> Array:
-    operator = Operator.parse("1 + sin(x)/2", "cos(x)")
-    return np.array([adjoint_m_sq(s, operator, np.ones(1)).value * s.simple_sq for s in map(case.setting, STEPS)])
+    return _both_ways(
+        "m-hat",
+        [one.approach(np.sqrt(one.moment("m_sq")) / one.steps ** (power * one.rho)) for one in _finer(white_windows())],
+    )
 
 
 @claim(
@@ -125,18 +149,15 @@ def _varying_m_sq(case: Case) -> Array:
     title="The size of the Riesz normalizer",
     place="Proposition 5.1, (38)",
     statement=r"$m^2(h) / h^{\rho (2d - \beta + 1)}$ is bounded above and below.",
-    method=r"The normalizer (7) of the heat operator by quadrature, down to $h = 2^{-96}$. The full run adds "
-    "an operator with variable coefficients.",
+    method=f"The normalizer (7) by quadrature for the heat operator, and {VARIABLE_METHOD}.",
+    covers=f"{RIESZ_COVERS}; the heat operator in d = 1 to 3 to h = 2^-96, and variable a and b on the line "
+    "to 2^-20, for rho up to 1/2.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"The same, with $\beta / 2$ in place of $\beta$.", {"share": 0.5}),
+    perturbed=Variant(r"The same, with $0.98\, \beta$ in place of $\beta$.", {"share": 0.98}),
 )
 def riesz_normalizer(run: Run, *, share: float = 1.0) -> Finding:
-    cases = riesz_cases(run)
-    powers = [case.rho * (2 * case.dim - share * case.noise.exponent + 1) for case in cases]
-    ratios = [case.moment("m_sq") / STEPS**power for case, power in zip(cases, powers, strict=True)]
-    approaches = list(map(Case.approach, cases, ratios))
-    if run.full:
-        varying = Case(0.5, 1, 0.9)
-        ratio = _varying_m_sq(varying) / STEPS ** (varying.rho * (3 - share * varying.noise.exponent))
-        approaches.append(varying.approach(ratio, "variable a and b"))
+    approaches = []
+    for one in _finer(riesz_windows(run)):
+        power = one.rho * (2 * one.noise.dim - share * one.noise.exponent + 1)
+        approaches.append(one.approach(one.moment("m_sq") / one.steps**power))
     return _both_ways("eq-38", approaches)

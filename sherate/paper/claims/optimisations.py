@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 from sherate._util.evidence import Verdict
-from sherate.model.noise import White, scale_free
+from sherate.model.noise import Riesz, White
 from sherate.paper.comparisons import equal
 from sherate.paper.ledger import Finding, Run, Variant, claim
 from sherate.theory.exponents import holder_exponent
@@ -30,13 +30,14 @@ def _best(nu: float, on_kappa: float, on_rho: float) -> tuple[float, float, floa
     r"$\kappa(\nu)$, and rises with $\nu$. At $\nu = 1/2 - \beta/4$ that is $\kappa = 10/(12 - \beta)$ and "
     r"$\rho = 8/(12 - \beta)$, where it equals $2(2 - \beta)/(12 - \beta)$.",
     method=r"Solve the linear programme in $\rho$ and $\kappa$ for each $\nu$ and $\beta$.",
+    covers="Five values of beta from 0.01 to 0.99, and four of nu for each.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"The best $\kappa$ is $(10 - \beta)/(12 - \beta)$.", {"beta_in_kappa": 1}),
+    perturbed=Variant(r"The best $\kappa$ is $(10 - \beta/100)/(12 - \beta)$.", {"beta_in_kappa": 0.01}),
 )
-def riesz_optimum(run: Run, *, beta_in_kappa: int = 0) -> Finding:
+def riesz_optimum(run: Run, *, beta_in_kappa: float = 0) -> Finding:
     sides = []
     for beta in (0.5, 0.01, 0.25, 0.75, 0.99):
-        gain, nus = 2 - beta, holder_exponent(scale_free(beta)) * np.arange(1, 5) / 4
+        gain, nus = 2 - beta, holder_exponent(Riesz(beta)) * np.arange(1, 5) / 4
         optima = [_best(nu, gain, gain) for nu in nus]
         printed = np.array([8, 10 - beta_in_kappa * beta, 2 * gain]) / (12 - beta)
         for name, found, value in zip(("rho", "kappa", "rate"), optima[-1], printed, strict=True):
@@ -56,9 +57,12 @@ def riesz_optimum(run: Run, *, beta_in_kappa: int = 0) -> Finding:
     r"$\kappa = \rho = 8/9$, where it equals $2/9$.",
     method=r"Solve the linear programme. The algebra is right, but the term $2\kappa - \rho$ comes from the false "
     r"bound on $U_2$. With the valid $\kappa - \rho$ the optimum is $2/11$, at $\rho = 8/11$.",
+    covers="The one linear programme, exactly.",
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"The same optimum, with $\kappa - \rho$ in place of $2\kappa - \rho$.", {"on_kappa": 1}),
+    perturbed=Variant(
+        r"The same optimum, with $1.24\kappa - \rho$ in place of $2\kappa - \rho$; 1.25 would do.", {"on_kappa": 1.24}
+    ),
 )
-def white_optimum(run: Run, *, on_kappa: int = 2) -> Finding:
+def white_optimum(run: Run, *, on_kappa: float = 2) -> Finding:
     found = _best(holder_exponent(White()), on_kappa, 1)
     return equal(list(zip(("rho", "kappa", "rate"), found, (8 / 9, 8 / 9, 2 / 9), strict=True)))

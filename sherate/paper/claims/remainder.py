@@ -1,26 +1,58 @@
-"""Sections 5.2 and 5.4: the remainder R of (37) and its covariance with A of (36), exactly, for constant sigma.
+"""Sections 5.2 and 5.4: the remainder R of (37), its parts, and its covariance with A of (36).
 
-R is then Gaussian, so each of its L^p norms, conditional ones included, is within a constant of its variance.
+For constant sigma R is Gaussian, so each of its L^p norms, conditional ones included, is within a constant of its
+variance, which is computed exactly. For a varying sigma the norms are simulated. The conditional mean of R^2 has a
+norm no larger than that of R^2 itself, by Jensen's inequality, so that is the one simulated.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from sherate._util.evidence import Table, Verdict
-from sherate.paper.comparisons import bounded, equal
-from sherate.paper.constant_sigma import STEPS, Case, noise_label, riesz_cases
-from sherate.paper.ledger import Finding, Run, Variant, claim
-from sherate.theory.exponents import remainder_exponent
+from sherate.model.noise import ScaleFree, White
+from sherate.paper import circle_runs
+from sherate.paper.comparisons import bounded, equal, reaches, together
+from sherate.paper.constant_sigma import (
+    RIESZ_COVERS,
+    VARIABLE_METHOD,
+    HeatWindows,
+    riesz_noises,
+    riesz_windows,
+    variable_windows,
+)
+from sherate.paper.ledger import Cause, Finding, Run, Variant, claim
+from sherate.theory.exponents import holder_exponent, normalization_exponent, remainder_exponent, theorem_rho
 
-_EXACT = r"The exact variance for the heat operator and constant $\sigma$, where the integral is Gaussian, as $h \to 0$"
-_ACROSS_KAPPA = _EXACT + r", with $\kappa$ near each end of its range and in the middle."
+_METHOD = (
+    rf"The exact variance for constant $\sigma$ as $h \to 0$: for the heat operator, and {VARIABLE_METHOD}. Then "
+    rf"{circle_runs.METHOD}. There $\rho = {circle_runs.RHO}$."
+)
+_ACROSS_KAPPA = rf"{_METHOD} $\kappa$ is taken toward each end of its range and in the middle, where it is simulated."
+_EXACT_COVERS = (
+    f"{RIESZ_COVERS}. Constant sigma for the heat operator in d = 1 to 3, to h = 2^-96, and for variable a and b on "
+    "the line, to 2^-14"
+)
+_COVERS = f"{_EXACT_COVERS}; {circle_runs.COVERS}, for p = 1 and 2."
+_SHARP = r"$h^{(2 - \beta)(1 - \rho)}$ on the line and $h^{2 (1 - \rho)}$ beyond"
+
+Exponent = Callable[[ScaleFree, float], float]
 
 
-def _against_proposition_5_2(name: str, run: Run, moment: str, gain: float) -> Finding:
-    cases = riesz_cases(run)
-    bounds = [STEPS ** (gain * remainder_exponent(case.noise, case.rho)) for case in cases]
-    return bounded(name, [case.approach(abs(case.moment(moment)) / b) for case, b in zip(cases, bounds, strict=True)])
+def _past_sharp(noise: ScaleFree, rho: float) -> float:
+    return 1.02 * normalization_exponent(noise, rho)
+
+
+def _exact(name: str, run: Run, moment: str, exponent: Exponent) -> Finding:
+    """Decide whether a moment for constant sigma is O(h^exponent(noise, rho))."""
+    windows = riesz_windows(run)
+    ratios = [abs(one.moment(moment)) / one.steps ** exponent(one.noise, one.rho) for one in windows]
+    return bounded(name, [one.approach(ratio) for one, ratio in zip(windows, ratios, strict=True)])
+
+
+def _simulated(name: str, run: Run, quantity: str, exponent: Exponent) -> Finding:
+    noises = circle_runs.riesz_noises(run)
+    decays = circle_runs.decays(run, noises, quantity, lambda noise: exponent(noise, circle_runs.RHO), power=2)
+    return reaches(name, decays, margin=circle_runs.MARGIN)
 
 
 @claim(
@@ -30,28 +62,30 @@ def _against_proposition_5_2(name: str, run: Run, moment: str, gain: float) -> F
     statement=r"The window integrals of $A$ and $R$ are uncorrelated, so the predictor is the sum of their squares.",
     method=r"The exact covariance for constant $\sigma$, in units of the variance of $R$. (21) does not apply: $R$ at "
     r"a later time of the window holds the noise that $A$ holds at an earlier one.",
+    covers=f"{_EXACT_COVERS}; white noise with both stencils.",
     recorded=Verdict.CONTRADICTED,
+    cause=Cause.CROSS_TERM,
     corrected=Variant(
         r"For constant $\sigma$ the cross term obeys the bound of Proposition 5.2, so Theorem 2.1 is unharmed there.",
-        {"gain": 1},
+        {"exponent": remainder_exponent},
     ),
-    perturbed=Variant("The cross term obeys the square of that bound.", {"gain": 2}),
+    perturbed=Variant(f"Its exponent is 2% above the heat operator's: {_SHARP}.", {"exponent": _past_sharp}),
 )
-def cross_term(run: Run, *, gain: float | None = None) -> Finding:
-    if gain is not None:
-        return _against_proposition_5_2("cross-term", run, "cross", gain)
-    white = [Case(None, 1, 0.5, stencil) for stencil in ("forward", "centred")]
+def cross_term(run: Run, *, exponent: Exponent | None = None) -> Finding:
+    if exponent is not None:
+        return _exact("cross-term", run, "cross", exponent)
+    white = [HeatWindows(White(), 0.5, stencil=stencil) for stencil in ("forward", "centred")]
     sides = [
         (
-            f"{noise_label(case.beta, case.dim)}, {case.stencil} stencil, h = 2^-8, eps = h^{case.rho:.3g}",
-            case.moment("cross")[0] / case.moment("remainder")[0],
+            f"{one.noise.label}, {one.stencil} stencil, h = 2^-8, eps = h^{one.rho:.3g}",
+            one.moment("cross")[0] / one.moment("remainder")[0],
             0.0,
         )
-        for case in [*riesz_cases(run)[::3], *white]
+        for one in [*(HeatWindows(noise, theorem_rho(noise)) for noise in riesz_noises(run)), *white]
     ]
     limits = {
-        case.stencil: [float(case.moment(name)[-1] / STEPS[-1] ** (1 - case.rho)) for name in ("cross", "remainder")]
-        for case in white
+        one.stencil: [float(one.moment(name)[-1] / one.steps[-1] ** (1 - one.rho)) for name in ("cross", "remainder")]
+        for one in white
     }
     table = Table(
         "White noise: the two terms over m^2, in units of h/eps, at h = 2^-96.",
@@ -74,12 +108,26 @@ def cross_term(run: Run, *, gain: float | None = None) -> Finding:
     place="Proposition 5.2",
     statement=r"The squared window integral of $R$, over $m^2$, is "
     r"$O(h^{2 - 2\kappa} + h^{(2 - \beta)(\kappa - \rho)})$ for $\rho < \kappa < 1$.",
-    method=_EXACT + r", at the $\kappa$ that makes the bound least. The bound is not sharp.",
+    method=rf"{_METHOD} $\kappa$ is the one that makes the bound least. The bound is not sharp: for the heat operator "
+    f"the order is {_SHARP}.",
+    covers=_COVERS,
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant("It is of the order of the square of that bound.", {"gain": 2}),
+    perturbed=Variant("Its exponent is 2% above that sharp one.", {"exponent": _past_sharp}),
 )
-def whole_remainder(run: Run, *, gain: float = 1) -> Finding:
-    return _against_proposition_5_2("proposition-5.2", run, "remainder", gain)
+def whole_remainder(run: Run, *, exponent: Exponent = remainder_exponent) -> Finding:
+    name = "proposition-5.2"
+    return together(_exact(name, run, "remainder", exponent), _simulated(name, run, "remainder", exponent))
+
+
+def _part(name: str, part: str, run: Run, exponent: Callable[[ScaleFree, float, float], float]) -> Finding:
+    """Decide a bound h^exponent(noise, rho, kappa) on the "old" or the "recent" `part` of R."""
+    approaches = [
+        one.approach(one.split(kappa)[part] / one.steps ** exponent(one.noise, one.rho, kappa), f"kappa = {kappa:.3g}")
+        for one in riesz_windows(run)
+        for kappa in one.kappas()
+    ]
+    simulated = _simulated(name, run, part, lambda noise, rho: exponent(noise, rho, circle_runs.KAPPA))
+    return together(bounded(name, approaches), simulated)
 
 
 @claim(
@@ -88,18 +136,12 @@ def whole_remainder(run: Run, *, gain: float = 1) -> Finding:
     place="Proposition 5.3",
     statement=r"The part of $R$ with $s - r > h^{2\kappa}$, squared and over $m^2$, is $O(h^{2 - 2\kappa})$.",
     method=_ACROSS_KAPPA,
+    covers=_COVERS,
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"It is $O(h^{3 - 3\kappa})$.", {"power": 3}),
+    perturbed=Variant(r"It is $O(h^{2.15 (1 - \kappa)})$.", {"power": 2.15}),
 )
 def old_noise(run: Run, *, power: float = 2) -> Finding:
-    return bounded(
-        "proposition-5.3",
-        [
-            case.approach(case.split(kappa)[0] / STEPS ** (power * (1 - kappa)), f"kappa = {kappa:.3g}")
-            for case in riesz_cases(run)
-            for kappa in case.kappas()
-        ],
-    )
+    return _part("proposition-5.3", "old", run, lambda _noise, _rho, kappa: power * (1 - kappa))
 
 
 @claim(
@@ -109,13 +151,46 @@ def old_noise(run: Run, *, power: float = 2) -> Finding:
     statement=r"The part of $R$ with $s - r < h^{2\kappa}$, squared and over $m^2$, is "
     r"$O(h^{(\kappa - \rho)(2 - \beta)})$.",
     method=_ACROSS_KAPPA,
+    covers=_COVERS,
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"It is $O(h^{2(\kappa - \rho)})$.", {"share": 0}),
+    perturbed=Variant(r"It is $O(h^{1.07 (\kappa - \rho)(2 - \beta)})$.", {"gain": 1.07}),
 )
-def recent_noise(run: Run, *, share: float = 1) -> Finding:
-    approaches = []
-    for case in riesz_cases(run):
-        for kappa in case.kappas():
-            bound = np.power(STEPS, (kappa - case.rho) * (2 - share * case.noise.exponent))
-            approaches.append(case.approach(case.split(kappa)[1] / bound, f"kappa = {kappa:.3g}"))
-    return bounded("proposition-5.4", approaches)
+def recent_noise(run: Run, *, gain: float = 1) -> Finding:
+    def exponent(noise: ScaleFree, rho: float, kappa: float) -> float:
+        return gain * (kappa - rho) * (2 - noise.exponent)
+
+    return _part("proposition-5.4", "recent", run, exponent)
+
+
+def _printed_freezing(noise: ScaleFree, rho: float) -> float:
+    return holder_exponent(noise) * rho + remainder_exponent(noise, rho)
+
+
+def _past_sharp_freezing(noise: ScaleFree, rho: float) -> float:
+    """The square of u's change over the window, eps^(2 nu), times the variance of R, and a little more."""
+    return 1.05 * (2 * holder_exponent(noise) * rho + normalization_exponent(noise, rho))
+
+
+@claim(
+    "proposition-5.5",
+    title="The cost of freezing sigma in the remainder",
+    place="Proposition 5.5",
+    statement=r"Replacing $\sigma(u(z, r))$ by $\sigma(u(x_0, t_0))$ changes the window integral of $R$, over $m$, by "
+    r"a term whose square is $O_{L^p}(h^{\rho\nu} (h^{2 - 2\kappa} + h^{(\kappa - \rho)(2 - \beta)}))$.",
+    method=rf"For $\sigma = 1 + \tanh(Mu)$, to first order in $M$, the exact variance of the part from noise after "
+    rf"$t_0$, {VARIABLE_METHOD}. Then both forms of the whole integral against the same noise, {circle_runs.METHOD}. "
+    rf"There $\rho = {circle_runs.RHO}$. $\kappa$ and $\nu$ are the best. $\sigma(u(x_0, t_0))$ is not adapted before "
+    r"$t_0$, so it is read as a factor outside the integral. The bound is not sharp: the exponent is "
+    r"$2\rho\nu + (2 - \beta)(1 - \rho)$.",
+    covers=f"{RIESZ_COVERS}, on the line. A nearly constant sigma with variable a and b, exactly, to h = 2^-14; "
+    f"{circle_runs.COVERS}, for p = 1 and 2.",
+    recorded=Verdict.CONSISTENT,
+    perturbed=Variant("Its exponent is 5% above that sharp one.", {"exponent": _past_sharp_freezing}),
+)
+def freezing(run: Run, *, exponent: Exponent = _printed_freezing) -> Finding:
+    name = "proposition-5.5"
+    exact = [
+        one.approach(one.moment("freezing") / one.steps ** exponent(one.noise, one.rho))
+        for one in variable_windows(run)
+    ]
+    return together(bounded(name, exact), _simulated(name, run, "freezing", exponent))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -10,18 +9,28 @@ from sherate._util.arrays import Array
 from sherate._util.evidence import Verdict
 from sherate.model.noise import White
 from sherate.numerics.quadrature import gauss, panels
-from sherate.paper.comparisons import Approach, bounded
-from sherate.paper.constant_sigma import STEPS, white_cases
-from sherate.paper.ledger import Finding, Run, Variant, claim
+from sherate.paper import circle_runs
+from sherate.paper.comparisons import Approach, bounded, reaches, together
+from sherate.paper.constant_sigma import VARIABLE_METHOD, white_windows
+from sherate.paper.ledger import Cause, Finding, Run, Variant, claim, shared
 from sherate.theory.exponents import theorem_rho
 
 _STEPS = 2.0 ** -np.arange(9, 109, 11)
 _EPS = _STEPS ** theorem_rho(White())
 _LAGS = {"t1 = t2 = h^2": (2, 2), "t1 = h^1.95, t2 = h^2": (1.95, 2), "t1 = t2 = h^1.95": (1.95, 1.95)}
 _QUADRATURE = r"Quadrature of the integrals as printed, with the heat kernel, at $\varepsilon = h^{8/9}$ as $h \to 0$."
+_PRINTED_COVERS = "The heat kernel, at three pairs of times near h^2, for h down to 2^-108."
+_PARTS_METHOD = (
+    rf"The exact value for constant $\sigma$ as $h \to 0$: for the heat operator, and {VARIABLE_METHOD}. Then "
+    rf"{circle_runs.METHOD}. There $\rho = {circle_runs.RHO}$ and $\kappa = {circle_runs.KAPPA}$."
+)
+_PARTS_COVERS = (
+    "Constant sigma for the heat operator to h = 2^-96 and for variable a and b to 2^-14, across rho and kappa; "
+    f"{circle_runs.COVERS}, for p = 1 and 2."
+)
 
 
-@cache
+@shared
 def _integrals(h: float, eps: float, t1: float, t2: float) -> tuple[float, float, float]:
     """U_1, U_2 and U_3, with x0 = 0 and psi = 1."""
     reach = eps + 10 * math.sqrt(t1)
@@ -57,9 +66,11 @@ def _approaches(index: int, factor: Callable[[Array, Array], Array]) -> list[App
     statement=r"$U_2 \le C (t_1 t_2)^{-1/2}$, where $t_i = s_i - r$.",
     method=_QUADRATURE + r" Without its shifts by $h w \psi$, $U_2$ equals $\sqrt{2\pi / (t_1 t_2 (t_1 + t_2))}$; the "
     r"shifts change that by a bounded factor when $t_1 + t_2 \ge h^2$.",
+    covers=_PRINTED_COVERS,
     recorded=Verdict.CONTRADICTED,
+    cause=Cause.U2_BOUND,
     corrected=Variant(r"$U_2 \le C (t_1 t_2 (t_1 + t_2))^{-1/2}$.", {"power": 0.5}),
-    perturbed=Variant(r"$U_2 \le C (t_1 t_2)^{-1/2} (t_1 + t_2)^{-0.45}$.", {"power": 0.45}),
+    perturbed=Variant(r"$U_2 \le C (t_1 t_2)^{-1/2} (t_1 + t_2)^{-0.49}$.", {"power": 0.49}),
 )
 def bound_u2(run: Run, *, power: float = 0) -> Finding:
     return bounded("bound-u2", _approaches(2, lambda t1, t2: (t1 + t2) ** -power))
@@ -71,23 +82,27 @@ def bound_u2(run: Run, *, power: float = 0) -> Finding:
     place="Section 6",
     statement=r"$U_1 \le C \varepsilon (t_1 t_2)^{-1/2}$ and $U_3 \le C \varepsilon^2 (t_1 t_2)^{-1/2}$.",
     method=_QUADRATURE + r" Each has one $\varepsilon$ too many. That does no harm: $U_2$ is larger than both.",
+    covers=_PRINTED_COVERS,
     recorded=Verdict.CONTRADICTED,
     slip=True,
     corrected=Variant(r"$U_1 \le C (t_1 t_2)^{-1/2}$ and $U_3 \le C \varepsilon (t_1 t_2)^{-1/2}$.", {"power": 0}),
-    perturbed=Variant(r"The corrected bounds hold with a further factor $\varepsilon^{0.1}$.", {"power": 0.1}),
+    perturbed=Variant(r"The corrected bounds hold with a further factor $\varepsilon^{0.01}$.", {"power": 0.01}),
 )
 def bounds_u1_u3(run: Run, *, power: float = 1) -> Finding:
     first, third = _approaches(1, lambda *_: _EPS**power), _approaches(3, lambda *_: _EPS ** (power + 1))
     return bounded("bound-u1-u3", first + third)
 
 
-def _part(name: str, row: int, exponent: Callable[[float, float], float]) -> Finding:
+def _part(name: str, part: str, run: Run, exponent: Callable[[float, float], float]) -> Finding:
+    """Decide a bound h^exponent(kappa, rho) on the "old" or the "recent" `part` of R."""
     approaches = [
-        case.approach(case.split(kappa)[row] / STEPS ** exponent(kappa, case.rho), f"kappa = {kappa:.3g}")
-        for case in white_cases()
-        for kappa in case.kappas()
+        one.approach(one.split(kappa)[part] / one.steps ** exponent(kappa, one.rho), f"kappa = {kappa:.3g}")
+        for one in white_windows()
+        for kappa in one.kappas()
     ]
-    return bounded(name, approaches)
+    claimed = exponent(circle_runs.KAPPA, circle_runs.RHO)
+    simulated = circle_runs.decays(run, [White()], part, lambda _: claimed, power=2)
+    return together(bounded(name, approaches), reaches(name, simulated, margin=circle_runs.MARGIN))
 
 
 @claim(
@@ -95,12 +110,13 @@ def _part(name: str, row: int, exponent: Callable[[float, float], float]) -> Fin
     title="The white-noise remainder from old noise",
     place="Section 6",
     statement=r"$R_1 \le C h^{2 - 2\kappa}$.",
-    method=r"The exact value for constant $\sigma$ and $p = 1$, as $h \to 0$.",
+    method=_PARTS_METHOD,
+    covers=_PARTS_COVERS,
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant(r"$R_1 \le C h^{3 - 3\kappa}$.", {"power": 3}),
+    perturbed=Variant(r"$R_1 \le C h^{2.1 (1 - \kappa)}$.", {"power": 2.1}),
 )
 def bound_r1(run: Run, *, power: float = 2) -> Finding:
-    return _part("bound-r1", 0, lambda kappa, _: power * (1 - kappa))
+    return _part("bound-r1", "old", run, lambda kappa, _: power * (1 - kappa))
 
 
 @claim(
@@ -108,11 +124,13 @@ def bound_r1(run: Run, *, power: float = 2) -> Finding:
     title="The white-noise remainder from recent noise",
     place="Section 6",
     statement=r"$R_2 \le C h^{2\kappa - \rho}$.",
-    method=r"The exact value for constant $\sigma$ and $p = 1$, as $h \to 0$. It is of order $h^{1 - \rho}$ whatever "
-    r"$\kappa$, so the bound fails for every $\kappa > 1/2$.",
+    method=_PARTS_METHOD + r" It is of order $h^{1 - \rho}$ whatever $\kappa$, so the bound "
+    r"fails for every $\kappa > 1/2$.",
+    covers=_PARTS_COVERS,
     recorded=Verdict.CONTRADICTED,
+    cause=Cause.U2_BOUND,
     corrected=Variant(r"$R_2 \le C h^{\kappa - \rho}$, as the corrected bound on $U_2$ gives.", {"power": 1}),
-    perturbed=Variant(r"$R_2 \le C h^{1.1 \kappa - \rho}$.", {"power": 1.1}),
+    perturbed=Variant(r"$R_2 \le C h^{1.02 \kappa - \rho}$.", {"power": 1.02}),
 )
 def bound_r2(run: Run, *, power: float = 2) -> Finding:
-    return _part("bound-r2", 1, lambda kappa, rho: power * kappa - rho)
+    return _part("bound-r2", "recent", run, lambda kappa, rho: power * kappa - rho)
