@@ -19,9 +19,11 @@ from sherate.paper.ledger import Finding, Group, Run, Variant, claim, shared
 from sherate.paper.rate_cases import KINKED, SMOOTH
 from sherate.simulation.ensemble import stream
 
-_STANDARD_ERRORS = 5.0  # a sound simulator then fails one of the 45 comparisons in 3 runs of 100,000
+_STANDARD_ERRORS = 5.0  # a sound simulator then fails one of the 45 sampled comparisons in 3 runs of 1e5
 _VALUES = 2**20  # in each path, which gives the variance of white noise to 0.14%
-_STEP = 0.2  # dt / dx^2, which is stable for each setting
+_SITES, _DX = {1: 64, 2: 16}, 1 / 16  # along each side, by dimension
+_DT = 0.2 * _DX**2  # stable for each setting
+_ROUNDING = 1e-9
 _SETTINGS = (
     ("white noise, smooth sigma", Model(SMOOTH), "periodic"),
     ("white noise, kinked sigma, a = 0.8, b = 1", Model(KINKED, diffusivity=0.8, drift=1), "dirichlet"),
@@ -39,33 +41,34 @@ _SETTINGS = (
 )
 
 
-def _recovered(model: Model, boundary: str, seed: int) -> tuple[Array, Array, Array, float]:
-    """Return w, u and S u as [step, x, ...] at the inner sites of one path, and dx."""
-    nx = {1: 64, 2: 16}[model.dim]
-    steps, dx = _VALUES // nx**model.dim, 1 / 16
-    dt = _STEP * dx * dx
-    equation = {name: model.arguments[name] for name in ("sigma", "diffusivity", "drift", "beta", "dim")}
+def _steps(model: Model, boundary: str, count: int, seed: int) -> tuple[Array, Array, Array]:
+    """Return (u' - u) / dt, u and S u as [step, x, ...], at the inner sites of one path."""
+    nx, u0 = _SITES[model.dim], "1+sin(3*x)" if model.dim == 1 else "1+sin(3*x-2*y)"
     field = stream(
-        **equation, nx=nx, length=nx * dx, t_end=steps * dt, dt=dt, frames=steps + 1, u0=1, boundary=boundary, rng=seed
+        model, nx=nx, length=nx * _DX, t_end=count * _DT, dt=_DT, frames=count + 1, u0=u0, boundary=boundary, rng=seed
     )
     path = field.load(1)[0]
 
     def frames(x: Array, _: Array | float) -> Array:
-        sites = np.rint((x - field.x[0]) / dx).astype(int)
+        sites = np.rint((x - field.x[0]) / _DX).astype(int)
         return np.asarray(path[(slice(-1), *np.moveaxis(sites, -1, 0))])
 
     inner = np.stack(np.meshgrid(*[axis[1:-1] for axis in field.axes], indexing="ij"), -1)
-    times = dt * np.arange(steps).reshape(-1, *[1] * model.dim)
-    u, pull = frames(inner, times), space_part(frames, model.operator, dx, "centred")(inner, times)
-    following = path[(slice(1, None), *[slice(1, -1)] * model.dim)]
-    return (following - u - dt * pull) / (model.sigma(u) * math.sqrt(dt)), u, pull, dx
+    times = _DT * np.arange(count).reshape(-1, *[1] * model.dim)
+    u, following = frames(inner, times), path[(slice(1, None), *[slice(1, -1)] * model.dim)]
+    return (following - u) / _DT, u, space_part(frames, model.operator, _DX, "centred")(inner, times)
+
+
+def _noiseless_check(name: str, model: Model, boundary: str) -> CrossCheck:
+    change, _, drift = _steps(model.replace(sigma=0), boundary, 64, 0)
+    return CrossCheck(name, "without noise, the largest |(u' - u) / dt - S u|", abs(change - drift).max(), 0, _ROUNDING)
 
 
 def _checks(name: str, model: Model, boundary: str, seed: int) -> list[CrossCheck]:
-    w, u, pull, dx = _recovered(model, boundary, seed)
+    change, u, drift = _steps(model, boundary, _VALUES // _SITES[model.dim] ** model.dim, seed)
     beta, dim = model.arguments["beta"], model.dim
-    variance = cell_covariance(beta, (0,) * dim, dx)
-    z = w / math.sqrt(variance)
+    variance = cell_covariance(beta, (0,) * dim, _DX)
+    z = (change - drift) / model.sigma(u) * math.sqrt(_DT / variance)
 
     def check(quantity: str, values: Array, expected: float) -> CrossCheck:
         means = values.reshape(len(values), -1).mean(1)  # those of distinct steps are uncorrelated
@@ -75,7 +78,7 @@ def _checks(name: str, model: Model, boundary: str, seed: int) -> list[CrossChec
     def across(lag: tuple[int, ...]) -> CrossCheck:
         ahead = z[(..., *[slice(cells, None) for cells in lag])]
         behind = z[(..., *[slice(-cells or None) for cells in lag])]
-        expected = 2 - 2 * cell_covariance(beta, lag, dx) / variance
+        expected = 2 - 2 * cell_covariance(beta, lag, _DX) / variance
         return check(f"E (z - z')^2 at a lag of {', '.join(map(str, lag))} cells", (ahead - behind) ** 2, expected)
 
     return [
@@ -85,7 +88,8 @@ def _checks(name: str, model: Model, boundary: str, seed: int) -> list[CrossChec
         check("E z", z, 0.0),
         check("E z z' for consecutive steps", z[1:] * z[:-1], 0.0),
         check("E z u, which is 0 for the Ito integral", z * u / u.std(), 0.0),
-        check("E z S u, which is 0 if the drift is S u", z * pull / pull.std(), 0.0),
+        check("E z S u, which is 0 if the drift is S u", z * drift / drift.std(), 0.0),
+        _noiseless_check(name, model, boundary),
     ]
 
 
@@ -104,7 +108,7 @@ def increment_checks(seed: int, white: bool) -> list[CrossCheck]:
     r"Gaussian noise with the covariance $\gamma$ averaged over cells, and is independent of the past.",
     method=r"Every step of a path is stored, and the noise $z$ is recovered from it with a second implementation of "
     r"the stencil. Its moments are compared from both sides with those that a separate quadrature of $\gamma$ gives. "
-    f"The allowance is {_STANDARD_ERRORS:g} standard errors.",
+    f"The allowance is {_STANDARD_ERRORS:g} standard errors. Without noise, each step must be right to rounding.",
     covers="A million steps of cells in each of five models: white and Riesz noise; d = 1 and 2; smooth and kinked "
     "sigma; each boundary; a drift, variable coefficients and an off-diagonal a.",
     recorded=Verdict.CONSISTENT,
