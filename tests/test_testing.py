@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sherate import InputError
-from sherate.testing import assert_rate
+from sherate.testing import assert_rate, assert_self_convergence, assert_weak_rate
 
 H = 2.0 ** -np.arange(3, 10)
 
@@ -45,7 +45,7 @@ def test_exact_errors_that_reach_the_rate_pass(errors, at_least):
 @pytest.mark.parametrize(
     ("errors", "at_least", "message"),
     [
-        (H**1.95, 2, "^Too slow: .* is 1.95, more than the tolerance of 0.02 below the claimed 2"),
+        (H**1.95, 2, "^Too slow: .* is 1.95, below the claimed 2"),
         (H ** (1 / 9), 2 / 9, "^Too slow"),
         (H**1.5 * (1 - H), 2, "^Too slow"),
         (H**-2, 2, "^Not converging"),
@@ -70,7 +70,7 @@ def test_exact_errors_that_fall_short_say_how(errors, at_least, message):
     [
         (noisy(H ** (1 / 9), 200), 2 / 9, "^Too slow: .* significantly below"),
         (noisy(H**0.45, 2000), 0.5, "^Too slow"),
-        (noisy(H ** (2 / 9), 5), 2 / 9, "^Inconclusive: .* below 0.1481"),
+        (noisy(H ** (2 / 9), 5), 2 / 9, "^Inconclusive: .* below 0.1889"),
         (noisy(H**2 + 2e-5, 200), 1, "^Error floor"),
         (noisy(H**0.1 + 3000 * H**2.5, 200), 0.5, "^Error floor"),
         (noisy(H**0.5 * (1 - H**0.1), 20000), 0.5, "before the asymptotic range"),
@@ -110,9 +110,9 @@ def test_the_margin_sets_what_must_be_ruled_out():
         assert_rate(H, errors, at_least=0.5, margin=0.499 - lower)
 
 
-def test_the_interval_is_students_for_three_spans_and_widened_for_skew():
+def test_the_interval_is_students_and_widened_for_skew():
     fit = assert_rate(H, noisy(H, 100), at_least=1, alpha=0.03)
-    critical = stats.t.isf(0.01, 99) + 4 * (2 * stats.norm.isf(0.01) ** 2 + 1) / (6 * 100**0.5)
+    critical = stats.t.isf(0.015, 99) + 4 * (2 * stats.norm.isf(0.015) ** 2 + 1) / (6 * 100**0.5)
     assert fit.interval[1] - fit.exponent == pytest.approx(critical * fit.standard_error)
 
 
@@ -122,7 +122,7 @@ def test_a_small_shortfall_counts_once_the_finer_levels_show_it():
         return (H**0.97 / np.sqrt(np.mean(noise**2, axis=1)))[:, np.newaxis] * noise
 
     assert assert_rate(H, errors(2000), at_least=1).interval[1] < 0.99
-    with pytest.raises(AssertionError, match=r"^Too slow: from h = 2\^-6"):
+    with pytest.raises(AssertionError, match=r"^Too slow"):
         assert_rate(H, errors(20_000), at_least=1)
 
 
@@ -169,17 +169,138 @@ def test_a_failure_prints_the_table():
         ({"errors": [[1, 0], [2, 2], [3, 3]]}, "level 0 .* one replicate"),
         ({"errors": [[1, 2, 3]] * 2}, "transpose"),
         ({"errors": [[1], [2], [3]]}, "2 or more replicates"),
-        ({"errors": [[1, 2], [2], [3]]}, "rectangular"),
+        ({"errors": [[1, 2], [2], [3]]}, "2 or more replicates"),
         ({"h": [0.1, 0.2], "errors": [1, 2]}, "only level 0 .* and level 1"),
         ({"at_least": -1}, "at_least"),
         ({"p": 0}, "p is 0"),
         ({"alpha": 5}, "alpha"),
         ({"margin": -0.1}, "margin"),
+        ({"at_most": 0.5}, "at_most"),
+        ({"floor": -1}, "floor"),
+        ({"errors": np.ones((3, 4, 5))}, "norm over space"),
     ],
 )
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(InputError, match=message):
         assert_rate(**{"h": [0.1, 0.2, 0.3], "errors": [1, 2, 3], "at_least": 1} | change)
+
+
+def passes(assertion, *arguments, **options):
+    try:
+        assertion(*arguments, **options)
+    except AssertionError:
+        return False
+    return True
+
+
+def with_slopes(slopes):
+    return 2.0 ** -np.arange(3, 4 + len(slopes)), 2.0 ** -np.cumsum([0, *slopes])
+
+
+N = 2.0 ** np.arange(3, 8)
+
+
+@pytest.mark.parametrize(("values", "at_least"), [((1 + 1 / N) ** N, 1.5), ((1 + 1 / N) ** N, 1), (N**-0.5, 1)])
+def test_the_finest_run_as_the_reference_never_passes(values, at_least):
+    with pytest.raises(AssertionError, match=r"^Not settling: .*finest run.*assert_self_convergence"):
+        assert_rate(1 / N[:-1], abs(values[:-1] - values[-1]), at_least=at_least)
+
+
+@pytest.mark.parametrize("levels", [3, 4, 6])
+@pytest.mark.parametrize("ratio", [1.25, 2, 4])
+@pytest.mark.parametrize("order", [0.25, 0.5, 1, 2, 3, 4])
+def test_no_reference_buys_a_false_order(order, ratio, levels):
+    h = 0.1 / ratio ** np.arange(levels)
+    for further in (1, 2, 3, 6):
+        assert not passes(assert_rate, h, h**order - (h[-1] / ratio**further) ** order, at_least=order / 0.8)
+
+
+def test_a_reference_sixteen_times_finer_is_good_enough():
+    assert assert_rate(H, H - H[-1] / 16, at_least=1).trend == "rising"
+
+
+@pytest.mark.parametrize(("order", "claimed"), [(1.6, 2), (1 / 9, 2 / 9)])
+@pytest.mark.parametrize("replicates", [10, 30, 100, 1000])
+def test_the_default_margin_lets_no_noisy_lower_order_pass(order, claimed, replicates):
+    assert not any(passes(assert_rate, H, noisy(H**order, replicates, 0.7, k), at_least=claimed) for k in range(25))
+
+
+@pytest.mark.parametrize(("slopes", "order"), [([3.935, 3.93, 3.955], 4), ([1.66, 1.83, 1.915], 2)])
+def test_slopes_that_rise_to_the_order_pass(slopes, order):
+    assert assert_rate(*with_slopes(slopes), at_least=order).local_slopes == pytest.approx(slopes)
+
+
+@given(st.lists(st.floats(0.5, 4), min_size=2, max_size=6), st.floats(0.3, 4), st.floats(0.5, 1))
+def test_what_passes_also_passes_a_lower_claim(slopes, claimed, share):
+    h, errors = with_slopes(slopes)
+    assert passes(assert_rate, h, errors, at_least=claimed) <= passes(assert_rate, h, errors, at_least=share * claimed)
+
+
+def test_numbers_of_steps_in_place_of_h_get_a_hint():
+    with pytest.raises(AssertionError, match=r"^Not converging: .* h = 1/N"):
+        assert_rate(N, N**-2, at_least=2)
+
+
+def test_a_floor_sets_rounding_aside_but_hides_no_slow_order():
+    rounded = np.array([1e-3, 1e-6, 1e-9, 1e-12, 2e-16, 0, 4e-16])
+    assert len(assert_rate(H, rounded, at_least=9.9, floor=1e-14).h) == 4
+    assert not passes(assert_rate, H, rounded, at_least=11, floor=1e-14)
+    with pytest.raises(AssertionError, match="only 2 levels"):
+        assert_rate(H, rounded, at_least=2, floor=1e-8)
+
+
+@pytest.mark.parametrize("errors", [H**3, noisy(H**3, 200)])
+def test_an_order_that_is_too_high_fails_at_most(errors):
+    assert passes(assert_rate, H, errors, at_least=3, at_most=3)
+    with pytest.raises(AssertionError, match=r"^Too fast: .* above the claimed 2"):
+        assert_rate(H, errors, at_least=2, at_most=2)
+
+
+def test_levels_may_have_unequal_numbers_of_replicates():
+    errors = [level[:count] for level, count in zip(noisy(H, 6400), 6400 // 2 ** np.arange(7), strict=True)]
+    fit = assert_rate(H, errors, at_least=1, at_most=1, p=1)
+    # The jackknife of a log mean is the relative standard error, but for terms in 1 / replicates.
+    assert fit.log_error_se == pytest.approx([stats.sem(level) / level.mean() for level in errors], rel=0.01)
+    assert fit.degrees_of_freedom == 99
+
+
+@pytest.mark.parametrize("shape", [1.0, np.linspace(1, 2, 6).reshape(2, 3), np.exp(1j * np.arange(3))])
+@pytest.mark.parametrize("order", [0.5, 1, 4])
+def test_self_convergence_finds_the_order_with_no_exact_solution(order, shape):
+    values = np.multiply.outer(7 + H**order, shape)[::-1]
+    assert assert_self_convergence(H[::-1], values, at_least=order, at_most=order).limit == pytest.approx(order, 1e-3)
+    assert not passes(assert_self_convergence, H[::-1], values, at_least=1.1 * order)
+
+
+@pytest.mark.parametrize(
+    ("h", "values", "message"),
+    [
+        (H[:3], H[:3], "at least 4"),
+        ([0.4, 0.2, 0.15, 0.05], [4, 3, 2, 1], "use one ratio"),
+        (H[:4], [np.ones(n) for n in (2, 4, 8, 16)], "points that they all share"),
+        (H[:4], [1, 2, np.nan, 3], "level 2 .* not finite"),
+        (H[:4], [1, 2, 2, 2], "is 0"),
+    ],
+)
+def test_self_convergence_refuses_what_it_cannot_difference(h, values, message):
+    with pytest.raises(InputError, match=message):
+        assert_self_convergence(h, values, at_least=1)
+
+
+def signed(mean, replicates=50_000):
+    return mean[:, np.newaxis] + H[:, np.newaxis] ** 0.5 * np.random.default_rng(0).normal(size=(len(H), replicates))
+
+
+def test_a_weak_order_is_read_from_signed_differences():
+    assert assert_weak_rate(H, signed(-2 * H), at_least=1, at_most=1).degrees_of_freedom == 49_999
+    with pytest.raises(AssertionError, match=r"^Too slow"):
+        assert_weak_rate(H, signed(H**0.5), at_least=1)
+    with pytest.raises(AssertionError, match=r"^Inconclusive: the weak errors are"):
+        assert_weak_rate(H, signed(H**2, 100), at_least=1)
+
+
+def test_a_weak_error_that_changes_sign_does_not_pass_on_its_coarse_levels():
+    assert not passes(assert_weak_rate, H, signed(10 * (H - H[4])), at_least=1)
 
 
 def test_the_import_is_light():

@@ -14,7 +14,11 @@ from sherate._util.arrays import Array
 
 def leave_one_out(sums: Array) -> Array:
     """From each group's `sums`, return their total without each group in turn."""
-    return np.asarray(sums.sum(0) - sums)
+    # Taking each group from the total would cancel when one outweighs the rest, so add those before to those after.
+    others = np.zeros(sums.shape)
+    others[1:] += np.cumsum(sums, axis=0)[:-1]
+    others[:-1] += np.cumsum(sums[::-1], axis=0)[-2::-1]
+    return others
 
 
 def leave_one_out_means(values: Array) -> Array:

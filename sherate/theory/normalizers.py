@@ -16,7 +16,7 @@ from sherate.model.grid import AXIS_NAMES
 from sherate.model.noise import scale_free
 from sherate.model.operator import Coefficients, Operator
 from sherate.numerics.quadrature import Integral
-from sherate.stats.rate_fit import as_reals
+from sherate.stats.inputs import as_reals
 from sherate.theory.bessel_form import bessel_m_sq, bessel_parts
 from sherate.theory.heat_form import heat_m_sq
 from sherate.theory.setting import NORMALIZERS, Setting

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -18,7 +19,8 @@ def test_help_and_import_load_no_numerical_library():
 
 
 def test_every_export_exists():
-    assert all(getattr(sherate, name).__name__ == name for name in sherate.__all__)
+    assert all(getattr(sherate, name).__name__ == name for name in set(sherate.__all__) - {"__version__"})
+    assert sherate.__version__ == version("sherate")
 
 
 def test_simulate_writes_the_documented_arrays(cli, tmp_path):

@@ -33,6 +33,10 @@ def test_exact_errors(error, claimed, verdict):
     assert judge(fit_rate(H, error), claimed, margin=0).verdict == verdict
 
 
+def test_an_error_that_grows_is_contradicted_even_while_its_slopes_rise():
+    assert judge(sampled(H**-0.4 * (1 - H**0.1), 0.002), 0.26, margin=0.026, systematic=0.2).verdict == "contradicted"
+
+
 def test_two_levels_contradict_nothing():
     assert judge(fit_rate(H[:2], H[:2] ** 0.1), 0.5, margin=0.1).verdict == "inconclusive"
 

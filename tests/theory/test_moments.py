@@ -26,7 +26,7 @@ def test_the_white_noise_bias_tends_to_its_constant():
 def test_tiny_biases_keep_their_relative_precision(beta, dim):
     setting = Setting(2.0**-100, 2.0**-40, scale_free(beta, dim))
     paper, simple, exact = (precise_m_sq(setting, kind, 60) for kind in ("paper", "simple", "exact"))
-    found = window_moments(**vars(setting))
+    found = window_moments(setting.h, setting.eps, beta=beta, dim=dim)
     assert found.paper_bias == pytest.approx(float((exact - paper) / paper), rel=1e-11, abs=0)
     assert found.simple_bias == pytest.approx(float((exact - simple) / simple), rel=1e-11, abs=0)
 
