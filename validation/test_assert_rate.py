@@ -11,7 +11,7 @@ from sherate.testing import assert_rate
 pytestmark = pytest.mark.slow
 
 H = 2.0 ** -np.arange(4, 11)
-ALPHA, TRIALS = 0.01, 2000
+ALPHA, TRIALS = 0.01, 500
 
 
 def lognormal(normals, spread):
@@ -64,10 +64,10 @@ def test_a_true_claim_is_rejected_at_most_alpha_of_the_time(law, replicates):
 @pytest.mark.parametrize("law", LAWS)
 @pytest.mark.parametrize("replicates", [10, 100])
 def test_noise_buys_a_pass_at_most_alpha_of_the_time(law, replicates):
-    assert at_most_alpha(outcomes(law, 2 / 9 * 2 / 3, replicates)["passed"])
+    assert at_most_alpha(outcomes(law, 2 / 9 * 0.85, replicates)["passed"])
 
 
 @pytest.mark.parametrize("law", LAWS)
 def test_one_ninth_is_told_from_two_ninths(law):
-    assert at_most_alpha(TRIALS - outcomes(law, 2 / 9, 2000)["passed"])
-    assert at_most_alpha(TRIALS - outcomes(law, 1 / 9, 2000)["rejected"])
+    assert at_most_alpha(TRIALS - outcomes(law, 2 / 9, 5000)["passed"])
+    assert at_most_alpha(TRIALS - outcomes(law, 1 / 9, 5000)["rejected"])

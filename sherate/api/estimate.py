@@ -20,7 +20,8 @@ from sherate.io.fields import as_field
 from sherate.model.formula import Formula
 from sherate.model.operator import Coefficients, Operator
 from sherate.report.estimates import require_estimate_folder, write_estimate
-from sherate.stats.regression import require_confidence, require_points
+from sherate.stats.inputs import require_confidence
+from sherate.stats.regression import require_points
 
 METHODS = ("local", "paper")
 

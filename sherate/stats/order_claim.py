@@ -16,7 +16,6 @@ from sherate.stats.verdict import judge, slopes_text
 _MARGIN = 0.15
 # The skewness that every interval allows for. It is not estimated: the samples that mislead are those with no tail.
 _SKEWNESS = 4.0
-_FOR_A_HIDDEN_JUMP = 1.1  # the verdict also allows for a jump in the last slope, which costs this much precision
 
 
 @dataclass(frozen=True)
@@ -92,11 +91,8 @@ class OrderClaim:
             return f"{found} With a margin of 0, no number of replicates would at the claimed order: give a margin."
         count = fit.degrees_of_freedom + 1
         # The standard error is itself a guess, so take it on the high side; then leave a true claim a 95% chance.
-        spread = (
-            _FOR_A_HIDDEN_JUMP
-            * fit.standard_error
-            * math.sqrt(fit.degrees_of_freedom / chdtri(fit.degrees_of_freedom, 0.95))
-        )
+        freedom = max(fit.degrees_of_freedom / 3, 1)  # heavy tails make a variance less sure than normal theory says
+        spread = fit.standard_error * math.sqrt(freedom / chdtri(freedom, 0.95))
         needed = 1.5 * count
         while spread * math.sqrt(count / needed) * (self._critical_value(round(needed)) + ndtri(0.95)) > abs(margin):
             needed *= 1.1

@@ -28,6 +28,7 @@ _ROUNDING = 1e-9
 # order 2 and 23% at order 1, and overstates the order by at most 2.4 times that jump.
 _STEADY, _JUMP, _JUMPS_OVERSTATED = 0.01, 0.05, 2.4
 _LEAP, _REMEMBERED_CHANGES = 0.25, 5  # a kink between nodes gives leaps, with steady stretches of a wrong order
+_SUSPECT = 2.3  # standard errors, which chance passes once in 100
 _LEAST_SCALE = 0.2  # a slope near 0 is no scale for its own changes
 _BEND = 0.05  # coarse levels bend the slope over all levels by about this share before noise lets the bend be seen
 _SPANS = 3  # all levels, the finer half and the finest two share the risk of calling a true claim false
@@ -154,14 +155,14 @@ def _jumps(logs: LogErrors) -> bool:
 
 
 def _hidden_jump(logs: LogErrors) -> float:
-    """What a jump that is too small to be significant may have added to a slope over several levels."""
-    rise = _last_rise(logs)
-    return max(float(rise @ logs.y - logs.standard_error(rise)), 0.0) / 2 if logs.freedom else 0.0
+    """What a jump that is suspect but not significant may have added to a slope over several levels."""
+    rise, noise = float(_last_rise(logs) @ logs.y), logs.standard_error(_last_rise(logs))
+    return rise if logs.freedom and rise > max(_SUSPECT * noise, _JUMP * _scale(logs)) else 0.0
 
 
 def _gathers_pace(logs: LogErrors) -> bool:
-    changes = np.diff(logs.local_slopes @ logs.y)
-    return len(changes) > 1 and bool(changes[-1] >= changes[-2])
+    """Whether the last change of slope is at least the one before it, beyond sampling error."""
+    return len(logs.x) > 3 and logs.cover(np.diff(logs.local_slopes, 2, axis=0)[-1])[0] >= 0
 
 
 def _swings(logs: LogErrors) -> bool:
@@ -235,7 +236,7 @@ def _rising(logs: LogErrors, spans: Array) -> Trend:
     interval, finest = _extrapolated(logs, spans, to_come, possible), logs.slope(-2)
     rise = float(_changes(logs)[-1])
     credited = max(best, int(np.searchsorted(_FADING_RATES, _SLOWEST_CREDITED)))
-    supported = max(logs.cover(logs.finer_half)[0] - _hidden_jump(logs), logs.cover(logs.local_slopes[-2:])[0])
+    supported = max(logs.cover(logs.finer_half)[0], logs.cover(logs.local_slopes[-2:])[0]) - _hidden_jump(logs)
     attainable = max(logs.cover(weights, _SPANS)[1] for weights in (finest, spans[-1] + to_come[credited]))
     if _jumps(logs) and len(logs.x) == 3:  # one change of slope cannot show that the rise is slowing
         supported = attainable = _accelerating(logs).supported
@@ -248,7 +249,7 @@ def _rising(logs: LogErrors, spans: Array) -> Trend:
         ):  # take away the whole of a term that grows geometrically, as a reference's does
             slowing = max(_changes(logs)[-2], 0) / rise
             supported = logs.cover(finest)[0] - rise / max(1 - slowing, _ROUNDING)
-    limit = float((spans[-1] + to_come[credited if _gathers_pace(logs) else best]) @ logs.y)
+    limit = float((spans[-1] + to_come[credited if logs.freedom or not best else best]) @ logs.y)
     return Trend("rising", limit, interval, supported, attainable, max(interval[1], attainable))
 
 

@@ -136,7 +136,7 @@ def test_a_good_slope_does_not_hide_a_bias_that_takes_over():
 def test_nor_does_it_on_the_exact_route():
     (one,) = rate(1, diffusivity=0.2, levels=(5, 9), p=2).fits
     assert one.fit.exponent > 0.9 * one.claimed
-    assert one.verdict == "inconclusive"
+    assert one.verdict == "contradicted"
 
 
 @pytest.mark.parametrize("sigma", [f"20*({SMOOTH})", "2+sin(20*u)"])

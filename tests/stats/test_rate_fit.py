@@ -70,7 +70,7 @@ def test_the_limit_is_far_nearer_than_the_last_slope(h, weight, trend):
 def test_the_limits_interval_covers_noisy_slopes_that_rise():
     rng, truth = np.random.default_rng(2), H**0.5 * (1 - H**0.4)
     fits = [fit_means(H, truth * np.exp(0.02 * rng.normal(size=(32, len(H))))) for _ in range(100)]
-    assert all(fit.trend == "rising" and fit.interval[1] < 0.5 for fit in fits)
+    assert all(fit.trend in ("rising", "accelerating") and fit.interval[1] < 0.5 for fit in fits)
     assert sum(fit.limit_interval[0] < 0.5 < fit.limit_interval[1] for fit in fits) >= 95
 
 

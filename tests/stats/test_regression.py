@@ -120,3 +120,22 @@ def test_the_simultaneous_band_holds_the_whole_curve():
         whole += np.all((lower < np.sin(at)) & (np.sin(at) < upper))
         pointwise += np.all((curve.lower < np.sin(at)) & (np.sin(at) < curve.upper))
     assert pointwise < stats.binom.ppf(1e-3, 200, 0.95) <= whole
+
+
+@pytest.mark.parametrize("masked", ["u", "y"])
+def test_a_masked_value_is_left_out(masked):
+    pairs, hidden = dict(zip("uy", sample(2000), strict=True)), np.arange(2000) % 10 == 0
+    expected = regress(pairs["u"][~hidden], pairs["y"][~hidden], bandwidth=0.2)
+    pairs[masked] = np.ma.masked_equal(np.where(hidden, -999, pairs[masked]), -999)
+    assert regress(**pairs, bandwidth=0.2).mean == pytest.approx(expected.mean, abs=1e-6)
+
+
+@pytest.mark.parametrize("truth", [np.log, np.sqrt, lambda u: 1 / (1 + u), lambda u: np.sin(2 * np.log(u))])
+def test_the_default_band_covers_when_u_is_lognormal(truth):
+    rng, shares = np.random.default_rng(4), []
+    at = np.exp(2 * stats.norm.ppf(np.linspace(0.01, 0.99, 50)))
+    for _ in range(12):
+        u = rng.lognormal(0, 2, 20_000)
+        fit = regress(u, truth(u) + 0.3 * rng.standard_normal(u.size), at=at)
+        shares.append(np.mean((fit.lower <= truth(at)) & (truth(at) <= fit.upper)))
+    assert np.mean(shares) == pytest.approx(0.95, abs=4 * stats.sem(shares))
