@@ -82,6 +82,9 @@ def sigma_after_the_step(sound, solution, dt, steps, noise, out=None, every=0, d
     """Take one step at a time, and rescale its noise from sigma before the step to sigma after it."""
     scheme = solution.scheme
     inner, sigma = (slice(1, -1),) * scheme.grid.dim, scheme.equation.sigma
+    if sigma.constant is not None:
+        sound(solution, dt, steps, noise, out, every, due)
+        return
     for step in range(1, steps + 1):
         before = solution.frame.copy()
         drifted = before + dt * scheme.equation.operator.difference(scheme.grid.axes, solution.t).apply(before)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sherate._util.evidence import Chart, Panel, Series, Verdict
 from sherate.model.noise import scale_free
-from sherate.paper.ledger import Finding, Run, Variant, claim, overall
+from sherate.paper.ledger import Cause, Finding, Group, Run, Variant, claim, overall
 from sherate.paper.rate_cases import (
     KINKED,
     SIGMAS,
@@ -62,6 +62,7 @@ def _finding(cases: Sequence[Judged], core: Sequence[Judged], summary: str, char
     r"the theorem. The other cases are simulated by the isometry route, which never applies $L^h$: it measures the "
     f"smoothing part and takes the normalization part from the exact formulas. {_CASES}",
     recorded=Verdict.CONTRADICTED,
+    cause=Cause.U2_BOUND,
     corrected=Variant(r"The same for every $\kappa < 1/9$.", {"exponent": 1 / 9}),
     perturbed=Variant(r"The same for every $\kappa < 1/8$.", {"exponent": 1 / 8}),
 )
@@ -103,6 +104,7 @@ def theorem_2_3(run: Run, exponent: float = 2 / 9) -> Finding:
     r"the claim also needs the direct route, which runs the predictor itself, to agree with it and with the exact "
     f"moments. {_CASES}",
     recorded=Verdict.CONSISTENT,
+    group=Group.OURS,
     perturbed=Variant("The second repair has the rate $1/4$.", {"second": 1 / 4}),
 )
 def theorem_2_3_repaired(run: Run, first: float = 2 / 9, second: float = 1 / 5) -> Finding:
