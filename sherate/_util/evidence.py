@@ -53,14 +53,17 @@ class Table:
 
 @dataclass(frozen=True)
 class Series:
-    """A curve with an optional band. An empty label keeps it out of the legend."""
+    """A curve with an optional band. An empty label keeps it out of the legend.
+
+    "measured" joins its points and has bars for a band, "points" does not join them, and a "mark" rings one place.
+    """
 
     label: str
     x: ArrayLike
     y: ArrayLike
     lower: ArrayLike | None = None
     upper: ArrayLike | None = None
-    style: Literal["curve", "measured", "truth", "reference", "scatter"] = "curve"
+    style: Literal["curve", "measured", "points", "mark", "truth", "reference", "scatter"] = "curve"
 
 
 @dataclass(frozen=True)

@@ -2,25 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from sherate._util.arrays import Seed
 from sherate._util.errors import require_choice
-from sherate._util.evidence import Link, Page, Table
+from sherate._util.evidence import Page
 from sherate._util.parallel import thread_count
 from sherate._util.seeds import root_seed
-from sherate.io.results import result_record, write_result
-from sherate.paper.experiment import AGREEMENT, TABLE_4, Cells, Design
+from sherate.api._running import as_folder, publish, report_folder
+from sherate.io.results import result_record
+from sherate.paper.experiment import TABLE_4, Cells, Design
 from sherate.paper.summaries import Summary, by_window, summarise
 from sherate.report import exhibits
-from sherate.report.exhibits import EXHIBITS
-from sherate.studies.fingerprints import digest, own_code
-from sherate.studies.pieces import PieceStore
-
-_COMPARISON = "as-printed"
-ITEMS = (*EXHIBITS, _COMPARISON)
+from sherate.report.reproduction import ITEMS, reproduction_page, sigmas_of
+from sherate.studies.runner import run_all
+from sherate.studies.work import Piece, Work
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,8 @@ def reproduce(
     points: int = Design.points,
     bandwidth: float = Design.bandwidth,
     out: str | PathLike[str] | None = None,
+    figures: str = "png",
+    overwrite: bool = False,
     rng: Seed = 0,
     threads: int | None = None,
 ) -> Reproduction:
@@ -76,71 +76,57 @@ def reproduce(
         Cells, paths of each sigma, points of each path, and the standard deviation of the regression's kernel.
     out
         A folder for the report and result.json. Each finished simulation is kept there, and is not run again.
+    figures, overwrite
+        The figures' format, "png", "pdf" or "svg", and whether files that sherate did not write may be replaced.
+    rng, threads
+        The seed, and the threads to use. The result does not depend on the threads.
+
+    Returns
+    -------
+    Reproduction
+
+    Examples
+    --------
+    >>> import sherate
+    >>> made = sherate.reproduce("figure-3", nx=160, paths=2, points=1000, bandwidth=0.1)
+    >>> [(row["h_cells"], row["eps_cells"]) for row in made.errors]
+    [(2, 2), (2, 4), (2, 8)]
     """
     names = {require_choice("item", name, (*ITEMS, "all")) for name in ([items] if isinstance(items, str) else items)}
     asked = tuple(name for name in ITEMS if name in names or not names or "all" in names)
     design = Design(nx, paths, points, bandwidth, seed=root_seed(rng))
     design, threads = design.as_printed() if as_printed else design, thread_count(threads)
-    folder = None if out is None else Path(out)
-    if folder:
-        from sherate.report.pages import require_output_folder
 
-        require_output_folder(folder)
-    finished: dict[tuple[str, Design], Mapping[Cells, Summary]] = {}
-
+    @cache
     def summaries(sigma: str, design: Design) -> Mapping[Cells, Summary]:
-        if (sigma, design) not in finished:
-            store = PieceStore(folder, digest(sigma, design, own_code())) if folder else None
-            if (arrays := store.load(0) if store else None) is None:
-                arrays = summarise(sigma, design, threads)
-                if store:
-                    store.save(0, arrays)
-            finished[sigma, design] = by_window(sigma, arrays)
-        return finished[sigma, design]
+        # One simulation at a time, since each uses every thread and much memory.
+        return run_all([_Experiment(sigma, design, threads)], folder=as_folder(out), threads=1)[0]
 
-    sections = [EXHIBITS[name].draw(design, summaries) for name in asked if name in EXHIBITS]
-    subjects = [EXHIBITS[name].subject for name in asked if name in EXHIBITS]
-    compared = {sigma for sigma, _ in finished if as_printed} | ({"sigma3"} if _COMPARISON in asked else set())
-    if compared:
-        sections.append(exhibits.as_printed(sorted(compared), design, summaries))
-        subjects.append("What the corrections change")
-    results = {sigma: finished[sigma, design] for sigma in sorted({sigma for sigma, _ in finished})}
-    contents = [(Link(section.title, section.title), text) for section, text in zip(sections, subjects, strict=True)]
-    page = Page(
-        "The paper's experiments, reproduced",
-        _summary(design, results, as_printed=as_printed),
-        sections,
-        Table("", ["item", "subject"], contents),
-        _command(asked, design, as_printed=as_printed),
-        design.seed,
-    )
-    reproduction = Reproduction(asked, design, results, page)
-    if folder:
-        from sherate.report.pages import write_report
-
-        write_report(page, folder)
-        write_result(folder / "result.json", reproduction.record())
-    return reproduction
+    stems = [f"{name}*" for name in (*asked, *["as-printed"] * as_printed)]
+    with report_folder(out, command="reproduce", figures=figures, overwrite=overwrite, stems=stems) as staging:
+        page = reproduction_page(asked, design, summaries, as_printed=as_printed)
+        made = Reproduction(asked, design, {sigma: summaries(sigma, design) for sigma in sigmas_of(asked)}, page)
+        if staging:
+            publish(staging, page, made.record(), figures)
+    return made
 
 
-def agreement(results: Mapping[str, Mapping[Cells, Summary]]) -> str:
-    count = exhibits.agreeing(results["sigma3"])
-    return f"{count} of the {len(TABLE_4)} entries of Table 4 are within {AGREEMENT:.0%} of the paper's."
+@dataclass(frozen=True)
+class _Experiment(Work[Mapping[Cells, Summary]]):
+    """The simulation of one sigma, which serves all its windows, as one piece."""
 
+    sigma: str
+    design: Design
+    threads: int
 
-def _summary(design: Design, results: Mapping[str, Mapping[Cells, Summary]], *, as_printed: bool) -> str:
-    at_size = (design.nx, design.paths, design.points) == (Design.nx, Design.paths, Design.points)
-    return (
-        (f"**{agreement(results)}** " if "sigma3" in results else "")
-        + "These are the experiments of Section 3 and Appendix A of *Non-parametric estimation of non-linear diffusion "
-        + f"coefficient in parabolic SPDEs*, {'at' if at_size else '**not** at'} the paper's size: $N_x = {design.nx}$ "
-        + f"and {design.paths:,} paths of {design.points:,} points. The scheme and the stencil are "
-        + ("**as printed**. " if as_printed else "corrected: $N_t = 2N_x^2$, and (17) has the factor 1/2 of (11). ")
-        + f"The paper states no bandwidth; this is Nadaraya-Watson regression with a Gaussian of {design.bandwidth:g}."
-    )
+    def costs(self) -> Sequence[float]:
+        return [1.0]
 
+    def run(self, index: int) -> Piece:
+        return summarise(self.sigma, self.design, self.threads)
 
-def _command(items: Sequence[str], design: Design, *, as_printed: bool) -> str:
-    sizes = ("nx", "paths", "points", "bandwidth", "seed")
-    options = [f"--{name} {getattr(design, name)}" for name in sizes if getattr(design, name) != getattr(Design, name)]
-    return " ".join(["sherate reproduce", *(() if items == ITEMS else items), *["--as-printed"] * as_printed, *options])
+    def combine(self, pieces: Sequence[Piece]) -> Mapping[Cells, Summary]:
+        return by_window(self.sigma, pieces[0])
+
+    def identity(self) -> object:
+        return self.sigma, self.design

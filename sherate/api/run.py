@@ -1,42 +1,43 @@
 """`sherate run`: run a study file, saving as it goes, then compare with a baseline and report."""
 
-import dataclasses
 import shlex
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from importlib import invalidate_caches
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sherate._util.arrays import Seed
 from sherate._util.errors import InputError
-from sherate._util.evidence import Cell, Link, Page, Table
+from sherate._util.evidence import Table
 from sherate._util.parallel import thread_count
-from sherate._util.plain import plain, to_json
+from sherate._util.plain import plain
 from sherate._util.seeds import root_seed
-from sherate.io.results import require_result_path, result_record, write_result
-from sherate.rates.settings import resolve
-from sherate.rates.study import Plan, RateSettings, RateStudy, plan
-from sherate.report.rates import exponent_table, rate_section
+from sherate.api._running import as_folder, importing_from, publish, report_folder, workers
+from sherate.rates.study import Plan, RateStudy
+from sherate.report.studies import STEMS, grid_page
 from sherate.studies.baseline_file import measures, problem_of
 from sherate.studies.baselines import Baseline, BaselineCheck
-from sherate.studies.cluster import dask_executor
+from sherate.studies.grid import grid_record, plan_grid
 from sherate.studies.runner import run_plans
-from sherate.studies.study_file import read_study
-
-Checked = TypeVar("Checked")
-
-# A page with more figures than this is too heavy to open; later settings keep their tables.
-MAX_CHARTED = 40
+from sherate.studies.study_file import StudyFile, read_study
 
 
 @dataclass(frozen=True)
 class StudyResult:
-    """`record` is what `result_path` holds. `baseline` is None if none was given; the paths, if there was no `out`."""
+    """The rate studies of a grid of settings.
+
+    Attributes
+    ----------
+    title, labels, studies
+        The grid's title, and a label and a `RateStudy` for each distinct setting.
+    baseline
+        The check against a baseline; None if none was given.
+    record
+        The JSON object that `result_path` holds. Its `fits` has an entry for each setting and p.
+    result_path, report_path
+        The files that were written; None if there was no `out`.
+    """
 
     title: str
     labels: tuple[str, ...]
@@ -46,21 +47,14 @@ class StudyResult:
     result_path: Path | None = None
     report_path: Path | None = None
 
-    def table(self) -> Table:
-        rows: list[list[Cell]] = [
-            [Link(label, _heading(number, label)), *row]
-            for number, (label, study) in enumerate(zip(self.labels, self.studies, strict=True), 1)
-            for row in exponent_table(study).rows
-        ]
-        first = exponent_table(self.studies[0])
-        return Table(first.caption, ["setting", *first.headers], rows)
-
 
 def run_study(
     study: str | PathLike[str],
     *,
     out: str | PathLike[str] | None = None,
     baseline: str | PathLike[str] | None = None,
+    figures: str = "png",
+    overwrite: bool = False,
     rng: Seed = None,
     threads: int | None = None,
     scheduler: str | None = None,
@@ -77,147 +71,91 @@ def run_study(
         Without it nothing is written.
     baseline
         An earlier result.json. What has moved is in the result's `baseline.differences`. The file is never changed.
+    figures, overwrite
+        The figures' format, "png", "pdf" or "svg", and whether files that sherate did not write may be replaced.
     rng
         Takes the place of the study's seed.
     threads, scheduler, executor
         Where the work goes: local threads, the Dask scheduler at this address, or any executor.
-    """
-    path, folder = Path(study), None if out is None else Path(out)
-    threads, seed = thread_count(threads), None if rng is None else root_seed(rng)
-    if scheduler is not None and executor is not None:
-        raise InputError("Both a scheduler and an executor were given; give one.")
-    file = read_study(path)
 
-    with ExitStack() as stack:
-        stack.enter_context(_importing_from(path.parent))
-        plans, labels = _plan_grid(path, [point | {"seed": seed} if seed is not None else point for point in file.grid])
+    Returns
+    -------
+    StudyResult
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, sherate
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "study.toml")
+    ...     _ = path.write_text('sigma = 1\\np = 2\\nrho = ["8/9", "4/5"]')
+    ...     result = sherate.run_study(path)
+    >>> [round(fit["exponent"], 3) for fit in result.record["fits"]]
+    [0.111, 0.2]
+    """
+    path, folder = Path(study), as_folder(out)
+    threads, seed = thread_count(threads), None if rng is None else root_seed(rng)
+    file, inputs = read_study(path), [path, *([baseline] if baseline else [])]
+
+    with importing_from(path.parent):
+        plans, labels = _planned(path, file, seed)
         problems = {problem_of(plain(one.settings)): label for one, label in zip(plans, labels, strict=True)}
         earlier = None if baseline is None else Baseline(Path(baseline), problems)
-        if scheduler is not None:
-            executor = stack.enter_context(dask_executor(scheduler))
-        if folder is not None:
-            from sherate.report.pages import require_report_folder  # Matplotlib is slow to load
-
-            require_result_path(_result_path(folder, baseline))
-            require_report_folder(folder)
-        studies = run_plans(plans, folder=folder, executor=executor, threads=threads)
-
-    record = _record(file.title, labels, studies)
-    check = earlier.check(measures(record)) if earlier else None
-    record["baseline"] = None if check is None else {"passed": check.passed} | plain(check)
+        name = _result_name(folder, baseline)
+        with report_folder(
+            out, command="run", figures=figures, overwrite=overwrite, stems=STEMS, result=name, inputs=inputs
+        ) as staging:
+            with workers(scheduler, executor) as pool:
+                studies = run_plans(plans, folder=folder, executor=pool, threads=threads)
+            record = grid_record("run", file.title, labels, studies)
+            check = earlier.check(measures(record)) if earlier else None
+            record["baseline"] = None if check is None else {"passed": check.passed} | plain(check)
+            if staging:
+                words = ["sherate", "run", str(path), *(["--seed", str(seed)] if seed is not None else [])]
+                command = shlex.join(words + (["--baseline", str(baseline)] if check else []))
+                page = grid_page(file.title, labels, studies, check=check, command=command, seed=record["seed"])
+                publish(staging, page, record, figures, name)
     result = StudyResult(file.title, tuple(labels), tuple(studies), check, record)
-    if folder is None:
-        return result
-    command = ["sherate", "run", str(path), *(["--seed", str(seed)] if seed is not None else [])]
-    return _write(result, folder, shlex.join(command + (["--baseline", str(baseline)] if check else [])))
+    return replace(result, result_path=folder / name, report_path=folder / "report.html") if folder else result
 
 
 def study_cost(study: str | PathLike[str]) -> Table:
-    """Check a study file without running it, and estimate the work at each setting."""
+    """Check a study file without running it, and estimate the work at each setting.
+
+    Parameters
+    ----------
+    study
+        A TOML file, as for `run_study`.
+
+    Returns
+    -------
+    Table
+        Its `rows` hold each setting's label, paths, pieces and seconds of one core, and then their totals.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, sherate
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "study.toml")
+    ...     _ = path.write_text('sigma = 1\\nrho = ["8/9", "4/5"]')
+    ...     [row[0] for row in sherate.study_cost(path).rows]
+    ['sigma = 1, rho = 8/9', 'sigma = 1, rho = 0.8', 'all']
+    """
     path = Path(study)
-    with _importing_from(path.parent):
-        plans, labels = _plan_grid(path, read_study(path).grid)
+    with importing_from(path.parent):
+        plans, labels = _planned(path, read_study(path), None)
     rows = [(label, one.settings.paths, one.pieces, one.cost) for label, one in zip(labels, plans, strict=True)]
     total = "all", None, sum(one.pieces for one in plans), sum(one.cost for one in plans)
     return Table("Estimated work", ["setting", "paths", "pieces", "core-seconds"], [*rows, total])
 
 
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Let a study name an estimator that lies beside it or in the working folder, as a script could."""
-    added = [str(place) for place in {folder.absolute(): None, Path.cwd(): None} if str(place) not in sys.path]
-    sys.path.extend(added)
-    invalidate_caches()
+def _planned(path: Path, file: StudyFile, seed: int | None) -> tuple[list[Plan], list[str]]:
     try:
-        yield
-    finally:
-        sys.path[:] = [place for place in sys.path if place not in added]
+        return plan_grid([point if seed is None else point | {"seed": seed} for point in file.grid])
+    except InputError as error:
+        raise InputError(f"In {str(path)!r}: {error}") from error
 
 
-def _plan_grid(path: Path, grid: Sequence[Mapping[str, Any]]) -> tuple[list[Plan], list[str]]:
-    """Check every point, and return the distinct plans with their labels."""
-    named = list(zip(grid, _labels(grid), strict=True))
-
-    def checked(check: Callable[[RateSettings], Checked], point: Mapping[str, Any], label: str) -> Checked:
-        try:
-            return check(RateSettings(**point))
-        except InputError as error:
-            raise InputError(f"In {str(path)!r}{f', at {label[:200]}' if len(grid) > 1 else ''}: {error}") from error
-
-    for point, label in named:  # the quick checks first, so that a slip in the last setting is reported at once
-        checked(resolve, point, label)
-    plans: dict[str, Plan] = {}
-    labels: dict[str, str] = {}
-    for point, label in named:
-        planned = checked(plan, point, label)
-        plans.setdefault(key := to_json(planned.settings), planned)
-        labels.setdefault(key, label)
-    return list(plans.values()), list(labels.values())
-
-
-def _labels(grid: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Name each point by its sigma and by the keys that are not the same across the grid."""
-    varying = {key for point in grid for key in point if point[key] != grid[0].get(key)} | {"sigma"}
-    varying |= {key for key in grid[0] if not all(key in point for point in grid)}
-    order = [field.name for field in dataclasses.fields(RateSettings) if field.name in varying]
-    return [", ".join(f"{key} = {_shown(key, point[key])}" for key in order if key in point) for point in grid]
-
-
-def _heading(number: int, label: str) -> str:
-    # Links ignore punctuation, so without the number 2*u and 2/u would lead to one section.
-    return f"{number}. {label}"
-
-
-def _shown(key: str, value: object) -> str:
-    if isinstance(value, tuple):
-        return (":" if key == "levels" else " and ").join(f"{item:g}" for item in value)
-    return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def _record(title: str, labels: Sequence[str], studies: Sequence[RateStudy]) -> dict[str, Any]:
-    fits, raw_means = [], []
-    for label, study in zip(labels, studies, strict=True):
-        body = plain(study.record())
-        head = {"label": label, "settings": study.settings}
-        fits += [head | {"claimed": body["claimed"]} | fit for fit in body["fits"]]
-        if body["raw_mean"]:
-            raw_means.append(head | body["raw_mean"])
-    seeds = {study.settings.seed for study in studies}
-    return result_record(
-        "run",
-        {"title": title, "fits": fits, "raw_means": raw_means},
-        settings=[study.settings for study in studies],
-        seed=seeds.pop() if len(seeds) == 1 else None,
-    )
-
-
-def _result_path(folder: Path, baseline: str | PathLike[str] | None) -> Path:
+def _result_name(folder: Path | None, baseline: str | PathLike[str] | None) -> str:
     # Were the baseline overwritten, a run that failed would pass the second time.
-    path = folder / "result.json"
-    return folder / "latest.json" if baseline and path.exists() and path.samefile(baseline) else path
-
-
-def _write(result: StudyResult, folder: Path, command: str) -> StudyResult:
-    from filelock import FileLock
-
-    from sherate.report.pages import write_report
-
-    check = result.baseline
-    path = _result_path(folder, check.path if check else None)
-    sections = [check.section()] if check else []
-    for number, (label, study) in enumerate(zip(result.labels, result.studies, strict=True), 1):
-        section = rate_section(study)
-        charts = section.charts if number <= MAX_CHARTED else ()
-        sections.append(dataclasses.replace(section, title=_heading(number, label), charts=charts))
-    summary = (
-        "Each row fits the $L^p$ error of an estimator of $\\sigma^2$ against the step $h$. A claimed exponent bounds "
-        "the error from above, so a larger one agrees with it."
-    )
-    if check:
-        summary += f" The run **{'agrees with' if check.passed else 'differs from'}** its [baseline](#baseline)."
-    page = Page(result.title, summary, sections, result.table(), command, result.record["seed"])
-    # Pieces need no lock, but the result and the report must come from the same run.
-    with FileLock(folder / "pieces" / "report.lock"):
-        write_result(path, result.record)
-        report = write_report(page, folder)
-    return dataclasses.replace(result, result_path=path, report_path=report)
+    is_baseline = folder and baseline and (path := folder / "result.json").exists() and path.samefile(baseline)
+    return "latest.json" if is_baseline else "result.json"

@@ -1,23 +1,30 @@
 """`sherate rate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from sherate._util.errors import InputError
 from sherate.cli import options
 
+_BETA = "Riesz noise |x-y|^-beta, 0 < beta < 1; repeat it for a sweep.  [default: white noise]"
+_RHO = "eps = h^rho, such as 0.8 or 4/5; repeat it for a sweep.  [default: the theorem's]"
+_ROUTE = (
+    "exact (quadrature, for constant sigma), isometry, direct (the estimator itself on a lattice), or limit "
+    "(the error's leading terms, at any h).  [default: the first that applies]"
+)
+
 
 def command(
     sigma: options.Sigma,
-    beta: options.Beta = None,
+    beta: Annotated[list[float] | None, Option(help=_BETA)] = None,
     dim: options.Dim = 1,
-    rho: Annotated[str | None, Option(help="eps = h^rho, such as 0.8 or 4/5.  [default: the theorem's]")] = None,
+    rho: Annotated[list[str] | None, Option(help=_RHO)] = None,
     p: Annotated[list[float] | None, Option("--p", help="The p of L^p; may be repeated.  [default: 1, 2, 4]")] = None,
     levels: Annotated[str | None, Option(help="LO:HI, for h = 2^-LO ... 2^-HI.  [default: by route]")] = None,
     normalizer: Annotated[str | None, Option(help="paper, simple or exact.  [default: paper]")] = None,
-    route: Annotated[str | None, Option(help="exact, isometry or direct.  [default: the first that applies]")] = None,
+    route: Annotated[str | None, Option(help=_ROUTE)] = None,
     method: Annotated[str, Option(help="paper, local, or your own as package.module:function.")] = "paper",
     stencil: options.Stencil = "forward",
     t0: Annotated[float, Option("--t0", help="The time of the estimate.")] = 0.25,
@@ -26,48 +33,56 @@ def command(
     drift: options.Drift = "0",
     paths: Annotated[int | None, Option(help="Paths at each level.  [default: 30 core-seconds' worth]")] = None,
     out: Annotated[Path | None, Option(help="Folder for a report, the result and saved work.  [default: none]")] = None,
+    figures: options.Figures = "png",
+    overwrite: options.Overwrite = False,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     json: options.Json = False,
 ) -> None:
-    """Measure the exponent in h of the L^p error, and judge the paper's claim."""
-    from sherate.api.rate import rate, rate_record
+    """Measure the exponent in h of the L^p error, and judge the paper's claim or your own."""
+    from sherate.api.rate import rate, rate_record, rate_sweep
     from sherate.cli import console
     from sherate.model.formula import parse
-    from sherate.rates.settings import levels_in
-    from sherate.report.rates import exponent_table, level_table, route_note
+    from sherate.rates.settings import RateSettings, levels_in
+    from sherate.report.rates import exponent_table, level_table, route_note, verdict_text
+    from sherate.report.studies import grid_table
 
     ends = levels_in(levels or "")
     if levels is not None and not ends:
         raise InputError(f"levels is {levels[:60]!r}; give LO:HI, such as 8:14.")
+    rhos, betas = [parse(text, [], "rho").value for text in rho or ()], beta or []
+    settings: dict[str, Any] = {
+        "beta": betas[0] if betas else None,
+        "dim": dim,
+        "rho": rhos[0] if rhos else None,
+        "p": tuple(p or RateSettings.p),
+        "levels": ends,
+        "normalizer": normalizer,
+        "route": route,
+        "method": method,
+        "stencil": stencil,
+        "t0": t0,
+        "u0": u0,
+        "diffusivity": diffusivity,
+        "drift": drift,
+        "paths": paths,
+    }
+    output: dict[str, Any] = {"out": out, "figures": figures, "overwrite": overwrite, "threads": threads}
     with console.showing_progress():
-        study = rate(
-            sigma,
-            beta=beta,
-            dim=dim,
-            rho=None if rho is None else parse(rho, [], "rho").value,
-            levels=ends,
-            normalizer=normalizer,
-            route=route,
-            method=method,
-            stencil=stencil,
-            t0=t0,
-            u0=u0,
-            diffusivity=diffusivity,
-            drift=drift,
-            paths=paths,
-            out=out,
-            rng=seed,
-            threads=threads,
-            **({"p": tuple(p)} if p else {}),
-        )
+        if len(rhos) > 1 or len(betas) > 1:
+            sweep = rate_sweep(RateSettings(sigma, seed=seed, **settings), rho=rhos, beta=betas, **output)
+            study, record, tables = sweep.studies[0], sweep.record, [grid_table(sweep.labels, sweep.studies)]
+            lines = []
+        else:
+            study = rate(sigma, rng=seed, **settings, **output)
+            record, tables = rate_record(study), [level_table(study.central_fit), exponent_table(study)]
+            lines = [f"p = {one.p:g}: {verdict_text(one)}" for one in study.fits]
     if json:
-        console.print_json(rate_record(study))
+        console.print_json(record)
         return
-    console.print_table(level_table(study.central_fit))
-    console.print_table(exponent_table(study))
-    for one in study.fits:
-        console.say(f"p = {one.p:g}: {one.reason}")
-    console.say(route_note(study).replace("$", ""))
+    for table in tables:
+        console.print_table(table)
+    for line in (*lines, route_note(study).replace("$", "")):
+        console.say(line)
     if out is not None:
         console.say(f"Wrote {out / 'report.html'} and {out / 'result.json'}.")

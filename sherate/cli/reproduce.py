@@ -20,13 +20,16 @@ def command(
     points: Annotated[int, Option(help="Points of each path.")] = 10_000,
     bandwidth: Annotated[float, Option(help="Standard deviation of the regression's kernel.")] = 0.01,
     out: options.Folder = Path("sherate-reproduce"),
+    figures: options.Figures = "png",
+    overwrite: options.Overwrite = False,
     seed: options.Seed = 0,
     threads: options.Threads = None,
     json: options.Json = False,
 ) -> None:
     """Make the paper's Figures 1 to 5 and Tables 2 to 6, at the paper's size."""
-    from sherate.api.reproduce import agreement, reproduce
+    from sherate.api.reproduce import reproduce
     from sherate.cli import console
+    from sherate.report.reproduction import agreement
 
     with console.showing_progress():
         made = reproduce(
@@ -37,6 +40,8 @@ def command(
             points=points,
             bandwidth=bandwidth,
             out=out,
+            figures=figures,
+            overwrite=overwrite,
             rng=seed,
             threads=threads,
         )

@@ -34,6 +34,7 @@ _LEAST_CELL_WIDTH = 2.6  # inches at full scale; a narrower panel has no room fo
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. Markers and dashes repeat the distinction.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#56B4E9", "#E69F00", "#5D3A9B", "#CC79A7")  # pink can look like green
+_COLOURED = ("curve", "measured", "points")
 _MARKERS = "os^Dv<>P"
 _DASHES = ("-", (0, (6, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2)), (0, (3, 1, 1, 1, 1, 1)))
 _REFERENCE_DASHES = ((0, (1, 2)), (0, (6, 2, 1, 2)), (0, (8, 4)), "-", (0, (3, 2)))
@@ -176,7 +177,7 @@ def _style(series: Series) -> str:
 
 
 def _coloured(series: Series) -> bool:
-    return _style(series) in ("curve", "measured")
+    return _style(series) in _COLOURED
 
 
 def _looks(group: Sequence[Series]) -> Looks:
@@ -184,11 +185,13 @@ def _looks(group: Sequence[Series]) -> Looks:
     looks: Looks = {}
     for style, label in dict.fromkeys((_style(series), series.label) for series in group):
         alike = sum(known == style for known, _ in looks)
-        coloured = sum(known in ("curve", "measured") for known, _ in looks)
-        colour = _COLOURS[coloured % len(_COLOURS)]
+        coloured = sum(known in _COLOURED for known, _ in looks)
+        colour, marker = _COLOURS[coloured % len(_COLOURS)], _MARKERS[alike % len(_MARKERS)]
         choices: dict[str, dict[str, Any]] = {
             "curve": {"color": colour, "linestyle": _DASHES[alike % len(_DASHES)], "linewidth": 1.5},
-            "measured": {"color": colour, "marker": _MARKERS[alike % len(_MARKERS)], "markersize": 4, "linewidth": 1},
+            "measured": {"color": colour, "marker": marker, "markersize": 4, "linewidth": 1},
+            "points": {"color": colour, "marker": marker, "markersize": 4.5, "linestyle": "", "zorder": 4},
+            "mark": {"color": "black", "marker": marker, "markersize": 9, "linestyle": "", "fillstyle": "none"},
             "truth": {"color": "black", "linestyle": (0, (4, 2) + (1, 2) * alike), "linewidth": 1.1, "zorder": 3},
             "reference": {"color": "0.35", "linestyle": _REFERENCE_DASHES[alike % 5], "linewidth": 1, "zorder": 1.8},
             "scatter": {"color": "0.6", "linestyle": "", "marker": ".", "markersize": 3, "mew": 0, "zorder": 1.5},
@@ -214,9 +217,10 @@ def _draw_panel(axes: Axes, panel: Panel, looks: Looks) -> dict[str, Any]:
         if series.lower is not None and series.upper is not None:
             lower, upper = _placed(series.lower, y_base), _placed(series.upper, y_base)
             if panel.log_y:  # a band that reaches zero runs off the bottom
-                floor = np.fmin.reduce(np.append(lower, line.get_ydata()), initial=np.nan) - 1
+                drawn = np.concatenate([lower, upper, _placed(series.y, y_base), _placed(panel.y_range or (), y_base)])
+                floor = np.fmin.reduce(drawn, initial=np.nan) - 1
                 lower = np.where(np.asarray(series.lower, float) <= 0, floor, lower)
-            if series.style == "measured":
+            if series.style in ("measured", "points"):
                 axes.vlines(x, lower, upper, color=look["color"], linewidth=1)
             elif _style(series) == "region":
                 handle = axes.fill_between(x, lower, upper, linewidth=0, **look)

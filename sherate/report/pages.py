@@ -9,12 +9,10 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from mdit_py_plugins.anchors.index import slugify
 
-from sherate._util.atomic import require_folder
-from sherate._util.errors import InputError, require_choice
+from sherate._util.errors import require_choice
 from sherate._util.evidence import Cell, Link, Page, Table, Verdict, cell_text, literal, printable
 from sherate._util.plain import versions
 from sherate._util.progress import track
-from sherate.io.results import require_result_path
 from sherate.report.figures import render
 from sherate.report.formats import FIGURE_FORMATS
 from sherate.report.html import BADGES, to_html
@@ -24,28 +22,14 @@ _MARK = b"<!-- sherate report, format 1 -->\n"
 _MARKDOWN, _HTML = "README.md", "report.html"
 
 
-def require_report_folder(folder: str | Path) -> None:
-    """Make `folder`, or refuse it if a report there would replace someone's own file. Call it before the work."""
-    require_folder(Path(folder))
-    for path in (Path(folder, _MARKDOWN), Path(folder, _HTML)):
-        if path.exists() and not (path.is_file() and path.read_bytes().startswith(_MARK.rstrip())):
-            raise InputError(f"{str(path)!r} is not a sherate report, and would be lost; choose another --out.")
-
-
-def require_output_folder(folder: Path) -> None:
-    """As `require_report_folder`, for a folder that also gets result.json."""
-    require_report_folder(folder)
-    require_result_path(folder / "result.json")
-
-
 def write_report(page: Page, folder: str | Path, figures: str = "png") -> Path:
     """Write README.md, report.html, figures/ and tables/ in `folder`, and return the path of the HTML.
 
-    `figures` is the format of the files in figures/. Each table is written as CSV and as LaTeX.
+    `figures` is the format of the files in figures/. Each table is written as CSV and as LaTeX. What may be
+    replaced is not decided here: give the staging folder of `output_folder`.
     """
     folder = Path(folder)
     require_choice("figure format", figures, FIGURE_FORMATS)
-    require_report_folder(folder)
     stem = _distinct_stems()
     charts = [[(f"figures/{stem(one.name)}.{figures}", one) for one in section.charts] for section in page.sections]
     previews, files = {}, _table_files(page)
@@ -65,12 +49,9 @@ def write_report(page: Page, folder: str | Path, figures: str = "png") -> Path:
     # Markdown cannot show a PDF in place, so it links to it.
     markdown = re.sub(r"(?m)^!(?=\[.*\]\(figures/[^/]*\.pdf\)$)", "", _for_code_hosts(markdown))
 
-    stale = _figures_shown(folder / _MARKDOWN) - files.keys()
     for file, content in (files | {_MARKDOWN: _MARK + markdown.encode(), _HTML: _MARK + html.encode()}).items():
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         (folder / file).write_bytes(content)
-    for file in stale:
-        (folder / file).unlink(missing_ok=True)
     return folder / _HTML
 
 
@@ -78,7 +59,7 @@ def _table_files(page: Page) -> dict[str, bytes]:
     named = [(page.overview.name or "overview", page.overview)] if page.overview else []
     for section in page.sections:
         named += [(table.name or f"{section.title[:40]} {table.caption[:40]}", table) for table in section.tables]
-    stem, files = _distinct_stems(), {}
+    stem, files = _distinct_stems(), dict[str, bytes]()
     for name, table in named:
         path = f"tables/{stem(name)}"
         files |= {f"{path}.csv": to_csv(table).encode(), f"{path}.tex": to_latex(table).encode()}
@@ -116,11 +97,6 @@ def _templates() -> Environment:
     )
     templates.filters |= {"literal": literal, "printable": printable, "cell": _cell, "alignment": _alignment}
     return templates
-
-
-def _figures_shown(markdown: Path) -> set[str]:
-    text = markdown.read_text(encoding="utf-8", errors="replace") if markdown.exists() else ""
-    return set(re.findall(r"(?m)^!\[.*\]\((figures/[a-z0-9._-]+\.png)\)$", text))
 
 
 def _tally(overview: Table | None) -> list[tuple[Verdict, int]]:

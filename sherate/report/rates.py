@@ -1,11 +1,15 @@
 """The tables and charts of a rate study."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from sherate._util.evidence import Cell, Chart, Panel, Section, Series, Table, literal
+from sherate._util.evidence import Cell, Chart, Number, Panel, Section, Series, Table, fraction_text, literal
 from sherate.rates.result import NormFit, RateStudy, RawMean
-from sherate.stats.rate_fit import RateFit, step_text
+from sherate.stats.rate_fit import step_text
+from sherate.studies.grid import settings_text
 
+EXPONENT_HEADERS = ("exponent", "95% interval", "claimed", "verdict")
 _ROUTE_NOTES = {
     "exact": "The exact route evaluates the error by quadrature, with no sampling and no lattice.",
     "isometry": (
@@ -20,17 +24,13 @@ def route_note(study: RateStudy) -> str:
     return _ROUTE_NOTES[str(study.settings.route)]
 
 
-def interval_text(fit: RateFit) -> str:
-    return "{:.3f} to {:.3f}".format(*fit.interval) if fit.degrees_of_freedom else "exact"
-
-
-def level_table(one: NormFit) -> Table:
-    table = one.fit.table(f"The L^{one.p:g} error")
+def level_table(one: NormFit, name: str = "") -> Table:
+    table = replace(one.fit.table(f"The L^{one.p:g} error"), name=name)
     if one.coarse is None:
         return table
     columns = one.normalization, one.smoothing, one.coarse.error / one.fit.error - 1
     rows = [[*row, *map(float, more)] for row, *more in zip(table.rows, *columns, strict=True)]
-    return Table(table.caption, [*table.headers, "normalization", "smoothing", "relative change at 2 dx"], rows)
+    return Table(table.caption, [*table.headers, "normalization", "smoothing", "relative change at 2 dx"], rows, name)
 
 
 def error_series(one: NormFit, label: str) -> Series:
@@ -38,18 +38,26 @@ def error_series(one: NormFit, label: str) -> Series:
     return Series(label, one.fit.h, one.fit.error, one.fit.error / spread, one.fit.error * spread, "measured")
 
 
-def raw_mean_table(raw: RawMean) -> Table:
+def raw_mean_table(raw: RawMean, name: str = "") -> Table:
     columns = map(step_text, raw.h), raw.mean.tolist(), raw.standard_error.tolist(), raw.expected.tolist()
     headers = ["h", "mean", "s.e.", "normalization part alone"]
-    return Table("The mean estimate, with no control variate", headers, list(zip(*columns, strict=True)))
+    return Table("The mean estimate, with no control variate", headers, list(zip(*columns, strict=True)), name)
 
 
-def exponent_table(study: RateStudy) -> Table:
-    rows: list[list[Cell]] = [
-        [f"{one.p:g}", f"{one.fit.exponent:.3f}", interval_text(one.fit), f"{study.claimed:.3f}", one.verdict]
-        for one in study.fits
-    ]
-    return Table("The exponent of the L^p error in h", ["p", "exponent", "95% interval", "claimed", "verdict"], rows)
+def exponent_cells(one: NormFit) -> list[Cell]:
+    """The cells under `EXPONENT_HEADERS`. The interval is the one that the verdict rests on."""
+    interval = "{:.3f} to {:.3f}".format(*one.fit.interval) if one.fit.degrees_of_freedom else "exact"
+    stated = (None if value is None else Number(value, fraction_text(value)) for value in (one.claimed,))
+    return [Number(one.fit.exponent, f"{one.fit.exponent:.3f}"), interval, *stated, one.verdict]
+
+
+def exponent_table(study: RateStudy, name: str = "") -> Table:
+    rows = [[one.p, *exponent_cells(one)] for one in study.fits]
+    return Table("The exponent of the L^p error in h", ["p", *EXPONENT_HEADERS], rows, name)
+
+
+def verdict_text(one: NormFit) -> str:
+    return one.reason
 
 
 def error_panel(study: RateStudy, title: str) -> Panel:
@@ -61,7 +69,7 @@ def error_panel(study: RateStudy, title: str) -> Panel:
         series = [error_series(study.fits[0], f"every p: slope {first.exponent:.3f}")]
     else:
         series = [error_series(one, f"p = {one.p:g}: slope {one.fit.exponent:.3f}") for one in study.fits]
-    reference = Series(f"claimed slope {study.claimed:.3f}", first.h, claimed, style="reference")
+    reference = Series(f"claimed slope {fraction_text(study.claimed)}", first.h, claimed, style="reference")
     return Panel(title, "h", "Lᵖ error", [*series, reference], log_x=True, log_y=True)
 
 
@@ -74,17 +82,16 @@ def rate_chart(study: RateStudy, name: str = "rate") -> Chart:
     return Chart(name, "The error against h, with 95% bars where it is sampled.", panels, columns=len(panels))
 
 
-def rate_section(study: RateStudy) -> Section:
-    settings = study.settings.described()
-    listed = ", ".join(f"{name} = {value}" for name, value in settings.items() if value is not None)
-    reasons = "\n".join(f"- $p = {one.p:g}$, **{one.verdict}**. {literal(one.reason)}" for one in study.fits)
+def rate_section(study: RateStudy, name: str = "rate") -> Section:
+    """`name` is the stem of the section's figure, and starts those of its tables."""
+    reasons = "\n".join(f"- $p = {one.p:g}$, **{one.verdict}**. {literal(verdict_text(one))}" for one in study.fits)
     text = (
         f"{reasons}\n\n{route_note(study)} An interval covers the least-squares slope over these "
-        f"levels, not the limit as $h \\to 0$.\n\nSettings: {literal(listed)}."
+        f"levels, not the limit as $h \\to 0$.\n\nSettings: {literal(settings_text(study.settings.described()))}."
     )
     tables = [
-        exponent_table(study),
-        *(level_table(one) for one in study.fits),
-        *([raw_mean_table(study.raw_mean)] if study.raw_mean else []),
+        exponent_table(study, f"{name}-exponents"),
+        *(level_table(one, f"{name}-error-p{one.p:g}") for one in study.fits),
+        *([raw_mean_table(study.raw_mean, f"{name}-mean")] if study.raw_mean else []),
     ]
-    return Section("Rate", text, tables, [rate_chart(study)])
+    return Section("Rate", text, tables, [rate_chart(study, name)])

@@ -98,7 +98,7 @@ def _latex_text(text: str) -> str:
 def _latex_letter(char: str) -> str:
     if char in _TEX or char.isascii():
         return _TEX.get(char, char)
-    kind, (base, *marks) = unicodedata.decomposition(char), unicodedata.normalize("NFKD", char)
+    kind, (base, *marks) = unicodedata.decomposition(char), list(unicodedata.normalize("NFKD", char))
     if kind.startswith("<super>") and not marks:
         return rf"\textsuperscript{{{_latex_letter(base)}}}"
     if kind.startswith("<sub>") and not marks:

@@ -2,16 +2,21 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sherate._util.errors import InputError, require_count, require_finite, require_positive
+from sherate._util.plain import plain
 from sherate.io.results import read_result
+from sherate.rates.settings import RateSettings
 from sherate.stats.comparison import Measure
 from sherate.stats.rate_fit import step_text
 
 # These change the sample, or which figures there are, but not what a figure estimates.
-_INCIDENTAL = ("seed", "paths", "p")
+_INCIDENTAL = ("seed", "paths", "p", "claimed")
+# A baseline made before a setting existed was made at its default.
+_DEFAULTS = {field.name: field.default for field in fields(RateSettings) if field.default is not MISSING}
 
 
 class Figure(NamedTuple):
@@ -23,6 +28,7 @@ class Figure(NamedTuple):
 
 def problem_of(settings: Mapping[str, Any]) -> str:
     """Return a text that two settings share if their figures should agree."""
+    settings = {**plain(_DEFAULTS), **settings}
     # As text, since 1, 1.0 and "1" are one setting, and a JSON formatter may turn the second into the first.
     texts = {key: str(value).removesuffix(".0") for key, value in settings.items() if key not in _INCIDENTAL}
     return json.dumps(texts, sort_keys=True)

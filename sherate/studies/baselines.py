@@ -1,14 +1,12 @@
 """Hold a run to an earlier one, and say what moved."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sherate._util.errors import InputError
-from sherate._util.evidence import Cell, Section, Table, literal
-from sherate.stats.comparison import FALSE_ALARM, Measure, Shift, compare
+from sherate.stats.comparison import Measure, Shift, compare
 from sherate.studies.baseline_file import Figure, read_baseline
 
 
@@ -53,17 +51,6 @@ class BaselineCheck:
             faults.append("some figures are in only one of the two runs")
         return f"This run differs from the baseline {self.path}: {', and '.join(faults)}."
 
-    def table(self) -> Table:
-        rows = [[row.setting, row.figure, row.baseline, row.now, *_amounts(row)] for row in self.differences]
-        return Table("What differs", ["setting", "figure", "baseline", "now", "change", "allowed"], rows)
-
-    def section(self) -> Section:
-        method = (
-            "Each exponent, error level and mean estimate is compared by Welch's test. With Bonferroni's correction, "
-            f"another seed has a chance of at most {FALSE_ALARM:.1%} of moving any of them that far."
-        )
-        return Section("Baseline", f"{literal(self.summary())} {method}", [] if self.passed else [self.table()])
-
 
 class Baseline:
     """An earlier result. `labels` names each problem of the present study, as `problem_of` writes it."""
@@ -100,16 +87,3 @@ def _contrast(problem: str, others: Sequence[str]) -> str:
     ours, theirs = json.loads(others[0]), json.loads(problem)
     keys = [key for key in ours | theirs if ours.get(key, ...) != theirs.get(key, ...)]
     return ", ".join(f"{key} = {theirs.get(key)}" for key in keys)[:300]
-
-
-def _amounts(difference: Difference) -> list[Cell]:
-    if difference.change is None or difference.allowed is None:
-        return ["not in the baseline" if difference.baseline is None else "not in this run", None]
-    if difference.logarithmic:
-        return [_as_ratio(difference.change), _as_ratio(difference.allowed).lstrip("+")]
-    return [f"{difference.change:+.3g}", f"{difference.allowed:.2g}"]
-
-
-def _as_ratio(log: float) -> str:
-    ratio = math.exp(min(log, 700))
-    return f"{100 * (ratio - 1):+.3g}%" if ratio < 2 else f"{ratio:.3g} times"

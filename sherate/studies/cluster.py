@@ -1,5 +1,6 @@
 """A Dask cluster as a `concurrent.futures.Executor`."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
@@ -27,13 +28,24 @@ def dask_executor(address: str) -> Iterator[Executor]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"No Dask scheduler answers at {address[:200]!r}; {remedy}.") from error
+    log = logging.getLogger("distributed.client")
+    log.addFilter(_has_no_traceback)
     try:
         with track("Waiting for a Dask worker", 1):
             client.wait_for_workers(1)
         yield client.get_executor(pure=False)
     except KilledWorker as error:
         raise InputError(f"Several Dask workers died on one piece; give them more memory, then {_RESUME}.") from error
-    except (CancelledError, CommClosedError) as error:
+    except Exception as error:
+        # What a lost scheduler raises depends on the moment: in a wait, a submission or the fetching of a result.
+        if not isinstance(error, CancelledError | CommClosedError) and client.status == "running":
+            raise
         raise InputError(f"Lost the Dask scheduler at {address!r}; start it again, then {_RESUME}.") from error
     finally:
         client.close()
+        log.removeFilter(_has_no_traceback)
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    """Dask logs one for each attempt to reconnect, and the error above says all that they do."""
+    return not record.exc_info

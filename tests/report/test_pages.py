@@ -5,7 +5,6 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from sherate._util.errors import InputError
 from sherate._util.evidence import Chart, Link, Page, Panel, Section, Series, Table, Verdict, literal, printable
 from sherate.report.pages import write_report
 
@@ -58,20 +57,6 @@ def test_users_text_stays_text(tmp_path_factory, text):
     found, tame = page(text), page("Ж")
     assert [tag for tag, _ in found.tags] == [tag for tag, _ in tame.tags]
     assert found.text == tame.text.replace("Ж", printable(text))
-
-
-def test_a_new_report_removes_only_its_own_old_figures(tmp_path):
-    write_report(Page("", "", [Section("", charts=[chart("old")])]), tmp_path)
-    (tmp_path / "figures" / "mine.png").touch()
-    write_report(Page("", "", []), tmp_path)
-    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
-
-
-def test_someone_elses_readme_is_never_replaced(tmp_path):
-    (tmp_path / "README.md").write_text("# My project")
-    with pytest.raises(InputError, match="would be lost"):
-        write_report(Page("", "", []), tmp_path)
-    assert (tmp_path / "README.md").read_text() == "# My project"
 
 
 def test_formulas_survive_a_code_host_and_keep_their_spacing(tmp_path):

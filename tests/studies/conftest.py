@@ -128,4 +128,4 @@ def unbroken_fits(tmp_path_factory):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Figures cost more than these studies do."""
-    monkeypatch.setattr("sherate.api.run.MAX_CHARTED", 0)
+    monkeypatch.setattr("sherate.report.studies.MAX_CHARTED", 0)

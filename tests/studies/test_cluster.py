@@ -2,12 +2,10 @@ import json
 import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from sherate import InputError
-from sherate.api.run import run_study
 from sherate.studies import cluster
 
 pytest.importorskip("distributed")
@@ -58,12 +56,12 @@ def test_a_cluster_gives_the_same_bits_though_a_worker_is_killed(project, unbrok
     project.wait_until(lambda: len(project.callers()) == project.calls_a_piece - 1, scheduler)
 
     project.allow(0)
-    with ThreadPoolExecutor(1) as thread:
-        waiting = thread.submit(run_study, project.study, scheduler=address)
-        project.wait_until(lambda: project.callers() or waiting.done(), scheduler)
-        scheduler.kill()
-        with pytest.raises(InputError, match="Lost the Dask scheduler"):
-            waiting.result(180)
+    run = project.start_run("--scheduler", address)
+    project.wait_until(project.callers, run)
+    scheduler.kill()
+    message = run.communicate(timeout=180)[1]
+    assert run.returncode == 2
+    assert "Lost the Dask scheduler" in message and "Traceback" not in message
 
 
 def test_a_scheduler_that_is_not_there_is_refused_before_anything_is_written(project, monkeypatch):

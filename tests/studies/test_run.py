@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from sherate import InputError
 from sherate.api.run import run_study, study_cost
+from sherate.report.studies import difference_table
 from sherate.stats.comparison import compare
 from sherate.studies.baseline_file import read_baseline
 
@@ -64,7 +65,7 @@ def test_the_command_runs_a_grid_and_holds_it_to_a_baseline(cli, study, tmp_path
     ("text", "message"),
     [
         (EXACT + "normaliser = 'paper'", "study.toml.* 'normaliser'; did you mean 'normalizer'"),
-        (EXACT + "normalizer = ['paper', 'exakt']", "at sigma = 1, normalizer = exakt: .* did you mean 'exact'"),
+        (EXACT + "normalizer = ['paper', 'exakt']", "At sigma = 1, normalizer = exakt: .* did you mean 'exact'"),
         (EXACT + "rho = [0.8, 2]", "rho is 2"),
         (EXACT + "method = 'absent:estimate'", "method 'absent:estimate' cannot be imported"),
         ("sigma = \"__import__('os')\"", "sigma"),
@@ -104,16 +105,16 @@ def test_another_seed_passes_and_a_tenth_more_gain_does_not(project):
 def test_one_moved_level_is_named(study, baseline):
     edit(baseline, lambda record: record["fits"][0]["error"].insert(2, 2 * record["fits"][0]["error"].pop(2)))
     check = run_study(study(), baseline=baseline).baseline
-    assert [(row[1], row[4]) for row in check.table().rows] == [("L^2 error at h = 2^-10", "-50%")]
+    assert [(row[1], row[4]) for row in difference_table(check).rows] == [("L^2 error at h = 2^-10", "-50%")]
 
 
 def test_a_setting_that_only_one_run_has_does_not_pass_in_silence(study, baseline, tmp_path):
     wider = run_study(study(EXACT + "rho = [0.8, 'default']"), baseline=baseline, out=tmp_path / "wider")
-    assert [(row[0], row[4]) for row in wider.baseline.table().rows] == [
+    assert [(row[0], row[4]) for row in difference_table(wider.baseline).rows] == [
         ("sigma = 1, rho = 0.8", "not in the baseline")
     ]
     narrower = run_study(study(), baseline=wider.result_path).baseline
-    assert [(row[0], row[4]) for row in narrower.table().rows] == [("rho = 0.8", "not in this run")]
+    assert [(row[0], row[4]) for row in difference_table(narrower).rows] == [("rho = 0.8", "not in this run")]
 
 
 def test_defaults_spelt_out_and_reformatted_numbers_are_the_same_setting(study, baseline):
