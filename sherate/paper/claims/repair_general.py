@@ -78,11 +78,11 @@ class _Window:
 
     def g(self, s: Array) -> Array:
         y = self.nodes[0]
-        return self._blurred(self.a, y, s)[0] / self.a(y, s)
+        return np.asarray(self._blurred(self.a, y, s)[0] / self.a(y, s))
 
     def g_rate(self, s: Array) -> Array:
         """d_s g."""
-        return self.g(s + _COMPLEX_STEP).imag / _COMPLEX_STEP.imag
+        return np.asarray(self.g(s + _COMPLEX_STEP).imag / _COMPLEX_STEP.imag)
 
     def flux_slope(self, s: Array, sign: int = 1) -> Array:
         """d_y (f - b g), where b has this `sign` in L^h."""
@@ -90,7 +90,8 @@ class _Window:
         here, behind = (_b(x, s) * (abs(x) < self.eps) for x in (y, y - self.h))
         ratio = _b(y + _COMPLEX_STEP, s) / self.a(y + _COMPLEX_STEP, s)
         blurred, slope = self._blurred(self.a, y, s)
-        return sign * (here - behind) / self.h - ratio.imag / _COMPLEX_STEP.imag * blurred - ratio.real * slope
+        product_rule = ratio.imag / _COMPLEX_STEP.imag * blurred + ratio.real * slope
+        return np.asarray(sign * (here - behind) / self.h - product_rule)
 
 
 def _two_sides(window: _Window, sign: int, k: float) -> tuple[float, float]:
@@ -206,8 +207,8 @@ def _lattice_remainder(h: float, eps: float, sign: int) -> tuple[float, float]:
         kernel = (1 - ahead - behind) * kernel + shifted(ahead * kernel, 1) + shifted(behind * kernel, -1)
         kernel += dt * (((step >= lag) - (step < steps)) * ball / h**2 - (step < steps) * in_space)
         main = g * (step <= steps)
-        remainder_sq += (kernel - main) @ (kernel - main)
-        excess += kernel @ kernel - main @ main
+        remainder_sq += float((kernel - main) @ (kernel - main))
+        excess += float(kernel @ kernel - main @ main)
     return math.sqrt(remainder_sq * dx * dt), abs(excess * dx * dt)
 
 
