@@ -18,8 +18,9 @@ from sherate.model.equation import Equation
 from sherate.model.filter import Filter
 from sherate.rates.ideal_stencil import local_filters
 from sherate.rates.norms import Scores
-from sherate.rates.sampling import Sampler, Samples
+from sherate.rates.sampling import Sampler, Samples, Start
 from sherate.rates.settings import Estimator, RateSettings
+from sherate.rates.simulated import Simulated
 from sherate.simulation.refinement import Refinement
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.stepping import Noise, blocks
@@ -29,8 +30,27 @@ from sherate.theory.moments import window_moments
 _SITES = 2**12
 
 
+class Direct(Simulated):
+    @staticmethod
+    def obstacle(settings: RateSettings, equation: Equation) -> str:
+        return ""
+
+    @staticmethod
+    def default_levels(settings: RateSettings, rho: float) -> tuple[int, int]:
+        if settings.method == "local":
+            return 5, 8
+        if settings.dim > 1:
+            return (3, 5) if settings.dim == 2 else (2, 4)
+        first = min(math.ceil(4 / rho), 6)
+        return first, first + 2
+
+    def sampler(self, h: float, eps: float, coarsening: int, bundle: int) -> Sampler:
+        kind = DirectFunction if self.settings.estimator() else DirectFilter
+        return kind(self.settings, self.equation, h, eps, coarsening, bundle)
+
+
 class _Direct(Sampler):
-    solutions = 3
+    solutions, passes = 3, 50
 
     def __init__(
         self, settings: RateSettings, equation: Equation, h: float, eps: float, coarsening: int, bundle: int
@@ -110,7 +130,8 @@ class DirectFilter(_Direct):
             normalizer = window_moments(self.h, self.eps, beta=settings.beta, dim=settings.dim).simple_sq
         return normalizer, whole / normalizer, self._variance(self._filters[0], 0) / normalizer
 
-    def sample(self, frame: Array, noise: Noise, scores: Scores) -> Samples:
+    def sample(self, start: Start, scores: Scores) -> Samples:
+        frame, noise = start.frame, start.noise
         (plus, u), (minus, _), (twin, _) = self._filtered(self._solutions(frame), noise)
         normalizer, whole, twin_mean = self._moments
         raw = ((plus - self._noiseless) ** 2 + (minus - self._noiseless) ** 2) / (2 * normalizer)
@@ -145,7 +166,8 @@ class DirectFunction(_Direct):
             raise InputError(f"{name} returned NaN or infinity; return a finite value at each site of the torus.")
         return estimate[self.refinement.anchors]
 
-    def sample(self, frame: Array, noise: Noise, scores: Scores) -> Samples:
+    def sample(self, start: Start, scores: Scores) -> Samples:
+        frame, noise = start.frame, start.noise
         fields, done = np.empty((self.solutions, self.steps + 1, *frame.shape)), 0
         for frames in blocks(self._solutions(frame), noise, self.dt, self.steps + 1):
             fields[:, done : done + len(frames[0])] = frames

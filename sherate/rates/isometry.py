@@ -10,26 +10,39 @@ from functools import cached_property
 
 import numpy as np
 
-from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.estimation.window.window import ball_weights
 from sherate.model.equation import Equation
 from sherate.numerics.differences import Difference, Offset
-from sherate.rates.exact import Normalization
+from sherate.rates.blending import advance_blended
+from sherate.rates.exact import Normalization, heat_obstacle
 from sherate.rates.norms import Scores
-from sherate.rates.sampling import Sampler, Samples
-from sherate.rates.settings import RateSettings
+from sherate.rates.sampling import Sampler, Samples, Start
+from sherate.rates.settings import DEEPEST_LEVEL, RateSettings
+from sherate.rates.simulated import Simulated
 from sherate.simulation.refinement import Refinement
 from sherate.simulation.scheme import Solution
-from sherate.simulation.stepping import Noise, advance
 
 _CELLS = {1: 8, 2: 4, 3: 4}  # across the distance that heat covers
+_DEFAULT_DEPTHS = {1: (6, 12.5), 2: (4, 8), 3: (4, 6.5)}  # of -log2(eps), by dimension
 _SITES = 2**13
 _MOST_BALL_CELLS = 200  # the work grows as their square
 
 
-class Isometry(Sampler):
-    solutions = 2
+class Isometry(Simulated):
+    obstacle = staticmethod(heat_obstacle)
+
+    @staticmethod
+    def default_levels(settings: RateSettings, rho: float) -> tuple[int, int]:
+        coarsest, finest = _DEFAULT_DEPTHS[settings.dim]
+        return math.ceil(coarsest / rho), min(math.floor(finest / rho), DEEPEST_LEVEL)
+
+    def sampler(self, h: float, eps: float, coarsening: int, bundle: int) -> Sampler:
+        return _WindowMean(self.settings, self.equation, h, eps, coarsening, bundle)
+
+
+class _WindowMean(Sampler):
+    solutions, passes = 2, 50
 
     def __init__(
         self, settings: RateSettings, equation: Equation, h: float, eps: float, coarsening: int, bundle: int
@@ -53,6 +66,7 @@ class Isometry(Sampler):
         self._nodes = cells // coarsening
         self._stretch = math.ceil(eps / self._nodes**2 / self.refinement.longest_step - 1e-6)
         self.steps = self._stretch * self._nodes**2
+        self.dt = eps / self.steps
 
     @cached_property
     def _normalization(self) -> Normalization:
@@ -73,14 +87,15 @@ class Isometry(Sampler):
             pairs[tuple(cells[j] - cells[i])][tuple(cells[i])] = shares[i, j] * (1 + (i != j)) / shares.sum()
         return {separation: Difference(taps, 0) for separation, taps in pairs.items()}
 
-    def sample(self, frame: Array, noise: Noise, scores: Scores) -> Samples:
+    def sample(self, start: Start, scores: Scores) -> Samples:
+        frame = start.u
         # Opposite noises cancel the first order of what the noise does, which is most of the variance.
-        pair = [Solution(self.schemes[-1], frame, self.settings.t0, sign=sign) for sign in (1, -1)]
+        pair = [Solution(self.schemes[-1], start.frame, self.settings.t0, sign=sign) for sign in (1, -1)]
         products, axes = {separation: np.zeros(frame.shape) for separation in self._pairs}, tuple(range(frame.ndim))
         for node in range(1, self._nodes + 1):
-            advance(pair, noise, self.eps / self.steps, self._stretch * (2 * node - 1))
+            blends = advance_blended(pair, start.noise, self.dt, self._stretch * (2 * node - 1), self.theta)
             simpson = (1 if node == self._nodes else 4 if node % 2 else 2) * node / (3 * self._nodes**2)
-            for sigma in (self.equation.sigma(solution.frame) for solution in pair):
+            for sigma in map(self.equation.sigma, blends):
                 weighted = simpson * sigma
                 for separation, total in products.items():
                     total += weighted * (np.roll(sigma, np.negative(separation), axes) if any(separation) else sigma)

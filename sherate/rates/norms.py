@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import erf, ndtr
 
 from sherate._util.arrays import Array
+from sherate.stats import jackknife
 
 _KNOTS = np.linspace(-2, 2, 9)
 _LAST_SCORE = 3.0  # the outer 0.13% at each end share one node, where single samples would swamp a high power
@@ -28,13 +29,17 @@ class Scores:
     def of(cls, u: Array) -> "Scores":
         return cls(np.quantile(u, ndtr(_KNOTS)))
 
+    @property
+    def range(self) -> tuple[float, float]:
+        """The values of u at the first and the last score."""
+        q, outer = self.quantiles, (_LAST_SCORE - _KNOTS[-1]) / (_KNOTS[-1] - _KNOTS[-2])
+        return q[0] - outer * (q[1] - q[0]), q[-1] + outer * (q[-1] - q[-2])
+
     def __call__(self, u: Array) -> Array:
-        q = self.quantiles
-        if q[0] == q[-1]:
+        low, high = self.range
+        if low == high:
             return np.zeros(u.shape)
-        outer = (_LAST_SCORE - _KNOTS[-1]) / (_KNOTS[-1] - _KNOTS[-2])
-        ends = q[0] - outer * (q[1] - q[0]), q[-1] + outer * (q[-1] - q[-2])
-        return np.asarray(np.interp(u, [ends[0], *q, ends[1]], [-_LAST_SCORE, *_KNOTS, _LAST_SCORE]))
+        return np.asarray(np.interp(u, [low, *self.quantiles, high], [-_LAST_SCORE, *_KNOTS, _LAST_SCORE]))
 
 
 def node_sums(scores: Array, columns: Sequence[Array], spacing: int = 1) -> Array:
@@ -52,8 +57,7 @@ def node_sums(scores: Array, columns: Sequence[Array], spacing: int = 1) -> Arra
 
 def with_each_left_out(sums: Array) -> Array:
     """From sums [group, ...], return [1 + group, ...]: their total, then the total without each group."""
-    total = sums.sum(0, keepdims=True)
-    return np.concatenate([total, total - sums])
+    return np.concatenate([sums.sum(0, keepdims=True), jackknife.leave_one_out(sums)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +75,7 @@ def norms(counts: Array, totals: Array, p: float) -> Norms:
     scale = np.maximum(abs(means[0]).max(-1), 1e-300)
     powers = np.sum(counts * (abs(means) / scale[:, None]) ** p, -1) / counts.sum(-1)
     whole, others = np.maximum(powers[0], 1e-300), powers[1:]
-    signal = np.clip(whole - (len(others) - 1) * (others.mean(0) - whole), _LEAST_SIGNAL * whole, None)
+    signal = np.clip(whole - jackknife.bias(whole, others), _LEAST_SIGNAL * whole, None)
     value = scale * signal ** (1 / p)
     moves = np.clip((others - others.mean(0)) / (p * signal), -30, 30)
     return Norms(value, value * np.exp(moves), 1 - signal / whole)

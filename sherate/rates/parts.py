@@ -21,13 +21,14 @@ class Measured:
     """A fit, the same with every cell doubled, and the share of each error's p-th power that was sampling noise.
 
     `saturation` is a smoothing error over the spread of sigma^2(u). Smoothing cannot pass that spread, so its slope
-    flattens on the way there.
+    flattens on the way there. `doubt` is the route's own reason, if it has one, why the fit decides nothing.
     """
 
     fit: RateFit
     coarse: RateFit | None = None
     noise_share: Array | None = None
     saturation: float = 0.0
+    doubt: str = ""
 
     @property
     def lattice_shift(self) -> float:
@@ -35,6 +36,8 @@ class Measured:
         return 0.0 if self.coarse is None else self.fit.exponent - self.coarse.exponent
 
     def judge(self, claimed: float) -> Judgement:
+        if self.doubt:
+            return Judgement(Verdict.INCONCLUSIVE, self.doubt)
         if self.noise_share is not None and (noise := self.noise_share.max()) > _MOST_NOISE:
             step, factor = self.fit.h[self.noise_share.argmax()], math.ceil(3 * noise / (1 - noise))
             return Judgement(
@@ -97,3 +100,16 @@ class Parts:
         if found.verdict != Verdict.CONSISTENT and set(self._of_parts(claimed)) == {Verdict.CONSISTENT}:
             return Judgement(Verdict.CONSISTENT, f"Each part of the error reaches the claimed {claimed:.4g}.")
         return found
+
+    def sharpness(self, claimed: float) -> str:
+        """Whether `claimed` is the exponent itself, to within the margin, rather than only a bound on it."""
+        verdict, margin = self.judge(claimed).verdict, MARGIN * claimed
+        if verdict != Verdict.CONSISTENT:
+            return "too high" if verdict == Verdict.CONTRADICTED else "undecided"
+        fit, shift = self.whole.fit, abs(self.whole.lattice_shift)
+        ends = [*fit.interval, *(fit.limit_interval if fit.trend in ("rising", "falling", "erratic") else ())]
+        # The normalization part may yet take over, and the whole is then no faster than it is.
+        cap = self.limit.fit.exponent if self.limit else math.inf
+        if min(min(ends) - shift, cap) > claimed + margin:
+            return "beaten"
+        return "sharp" if min(max(ends) + shift, cap) <= claimed + margin else "undecided"

@@ -1,5 +1,6 @@
 """The result of a rate study."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,22 @@ from sherate._util.evidence import Verdict
 from sherate.rates.parts import Parts
 from sherate.rates.settings import RateSettings
 from sherate.stats.rate_fit import RateFit
+from sherate.theory.exponents import claimed_exponent, sharp_exponent, smoothing_exponent
+
+
+def predicted_exponent(settings: RateSettings, p: float, smoothness: float) -> float | None:
+    """The sharp exponent that theory gives for resolved settings and this `smoothness` of sigma^2, if it gives one.
+
+    It gives none for a user's estimator, for a sigma that is not Lipschitz, or at t0 = 0, where u has no density.
+    """
+    if smoothness < 1 or not settings.t0:
+        return None
+    if settings.method == "local":  # a window that lasts h^2, with no normalization part
+        return smoothing_exponent(settings.noise, 2, p=p, smoothness=smoothness) if smoothness <= 2 else None
+    if settings.method != "paper":
+        return None
+    normalizer = str(settings.normalizer)
+    return sharp_exponent(settings.noise, settings.rho or 1, p=p, smoothness=smoothness, normalizer=normalizer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,13 +34,15 @@ class NormFit:
     """The L^p error against h, judged against the `claimed` exponent.
 
     `normalization[level]` is the norm of the part that a constant sigma would give, and `smoothing[level]` that of
-    what the change of sigma within the window adds.
+    what the change of sigma within the window adds. `sharp` is the exponent that theory predicts as h -> 0, or None.
     """
 
     p: float
     claimed: float
     parts: Parts
     normalization: Array
+    rho: float
+    sharp: float | None
 
     @property
     def fit(self) -> RateFit:
@@ -47,6 +66,12 @@ class NormFit:
         return self.parts.whole.lattice_shift
 
     @property
+    def interval(self) -> tuple[float, float]:
+        """The exponent's 95% interval, widened at both ends by the lattice's error. The verdict quotes this one."""
+        (lower, upper), shift = self.fit.interval, abs(self.lattice_shift)
+        return lower - shift, upper + shift
+
+    @property
     def verdict(self) -> Verdict:
         return self.parts.judge(self.claimed).verdict
 
@@ -54,11 +79,17 @@ class NormFit:
     def reason(self) -> str:
         return self.parts.judge(self.claimed).reason
 
+    @property
+    def sharpness(self) -> str:
+        """The claimed exponent is "sharp" (met and no more), "beaten", "too high" or "undecided"."""
+        return self.parts.sharpness(self.claimed)
+
     def record(self) -> dict[str, Any]:
-        names = "h error exponent interval standard_error degrees_of_freedom log_error_se local_slopes local_slope_se"
+        names = "h error exponent standard_error degrees_of_freedom log_error_se local_slopes local_slope_se"
         smoothing = self.smoothing_fit
         return {
-            **{"p": self.p, "verdict": self.verdict, "reason": self.reason},
+            **{"p": self.p, "interval": self.interval, "verdict": self.verdict, "reason": self.reason},
+            **{"rho": self.rho, "claimed": self.claimed, "sharp": self.sharp, "sharpness": self.sharpness},
             **{name: getattr(self.fit, name) for name in names.split()},
             "parts": {
                 "normalization": self.normalization,
@@ -85,16 +116,38 @@ class RawMean:
 
 @dataclass(frozen=True, eq=False)
 class RateStudy:
-    """`claimed` is the exponent that the paper's bounds give at this rho, and `fits` has one entry for each p.
+    """`claimed` is the exponent that is judged, and `fits` has one entry for each p.
 
-    `cost` is the estimated seconds of one core.
+    `smoothness` is that of sigma^2 over the values that u takes, as in `theory.exponents`; it is 0 if sigma is not
+    Lipschitz there. `cost` is the estimated seconds of one core.
     """
 
     settings: RateSettings
     claimed: float
     fits: tuple[NormFit, ...]
+    smoothness: float
     raw_mean: RawMean | None = None
     cost: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        settings: RateSettings,
+        parts: Sequence[Parts],
+        normalization: Sequence[Array],
+        smoothness: float,
+        *,
+        raw_mean: RawMean | None = None,
+        cost: float = 0.0,
+    ) -> "RateStudy":
+        """From the `parts` of the error and the norm of its `normalization` part, for each p."""
+        rho = settings.rho or 1
+        claimed = settings.claimed or claimed_exponent(settings.noise, rho)
+        fits = [
+            NormFit(p, claimed, one, norm, rho, predicted_exponent(settings, p, smoothness))
+            for p, one, norm in zip(settings.p, parts, normalization, strict=True)
+        ]
+        return cls(settings, claimed, tuple(fits), smoothness, raw_mean, cost)
 
     @property
     def normalization_limit(self) -> float | None:

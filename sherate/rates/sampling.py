@@ -6,15 +6,23 @@ from functools import cached_property
 
 from sherate._util.arrays import Array
 from sherate.model.equation import Equation
+from sherate.rates.blending import blend_weight
+from sherate.rates.cost import path_seconds
+from sherate.rates.frozen import FrozenOperator
 from sherate.rates.norms import Scores
 from sherate.rates.settings import RateSettings
 from sherate.simulation.refinement import Refinement, is_homogeneous
 from sherate.simulation.scheme import Scheme
 from sherate.simulation.stepping import Noise
 
-# Seconds on one core. They are constants, not timings, so that the default number of paths is the same everywhere.
-_UPDATE, _PATH = 1.2e-9, 3e-3
-_RIESZ_NOISE = {1: 4e-9, 2: 5e-9, 3: 7e-9}
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A path at t0: the scheme's own `frame`, `u` as in `rates.blending`, and the `noise` that follows."""
+
+    frame: Array
+    u: Array
+    noise: Noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +46,10 @@ class Sampler(ABC):
     """One level of a simulated route. A `coarsening` of 2 doubles every cell."""
 
     refinement: Refinement
+    dt: float
     steps: int  # after t0
     solutions: int  # that take those steps
+    passes: float  # of NumPy over a frame, for the cost
     least_spacing = 2  # of the nodes in u
 
     def __init__(self, settings: RateSettings, equation: Equation, h: float, eps: float, coarsening: int) -> None:
@@ -48,9 +58,7 @@ class Sampler(ABC):
     @property
     def cost(self) -> float:
         """Seconds for one path."""
-        noise = 0 if self.equation.noise.independent else _RIESZ_NOISE[self.equation.dim]
-        after = self.refinement.sites * self.steps
-        return _PATH + self.refinement.updates * (_UPDATE + noise) + after * (self.solutions * _UPDATE + noise)
+        return path_seconds(self.refinement, self.steps, solutions=self.solutions, passes=self.passes)
 
     @property
     def node_spacing(self) -> int:
@@ -66,9 +74,18 @@ class Sampler(ABC):
     def schemes(self) -> list[Scheme]:
         return self.refinement.schemes(self.equation)
 
-    def start(self, seed: int, *key: int) -> tuple[Array, Noise]:
-        return self.refinement.run(self.schemes, seed, *key)
+    @cached_property
+    def frozen(self) -> FrozenOperator:
+        return FrozenOperator.of(self.equation.operator, self.settings.noise, self.settings.t0)
+
+    @cached_property
+    def theta(self) -> float:
+        return blend_weight(self.frozen, self.refinement.dx, self.dt, self.steps)
+
+    def start(self, seed: int, *key: int) -> Start:
+        before, frame, noise = self.refinement.last_two_frames(self.schemes, seed, *key)
+        return Start(frame, frame + self.theta * (before - frame), noise)
 
     @abstractmethod
-    def sample(self, frame: Array, noise: Noise, scores: Scores) -> Samples:
-        """Go on from `frame` at t0."""
+    def sample(self, start: Start, scores: Scores) -> Samples:
+        """Go on from t0."""

@@ -1,7 +1,6 @@
 """What a rate study measures, checked and with its defaults filled in."""
 
 import dataclasses
-import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,18 +16,17 @@ from sherate._util.seeds import root_seed
 from sherate.model.equation import Equation
 from sherate.model.formula import Formula
 from sherate.model.grid import Grid
-from sherate.model.model import Model
-from sherate.model.noise import scale_free
+from sherate.model.model import ModelLike, as_model
+from sherate.model.noise import ScaleFree, scale_free
 from sherate.model.operator import Coefficients
-from sherate.model.sigma import SigmaLike
 from sherate.numerics.differences import STENCILS
 from sherate.theory.exponents import theorem_rho
 from sherate.theory.setting import NORMALIZERS
 
-ROUTES = ("exact", "isometry", "direct")
 METHODS = ("paper", "local")
 DEEPEST_LEVEL = 128
 LEAST_PATHS = 8
+_MODEL_PARTS = ("sigma", "beta", "dim", "diffusivity", "drift")
 
 Estimator = Callable[..., Array]
 
@@ -44,17 +42,19 @@ class RateSettings:
     levels
         The first and last level.
     route
-        "exact", "isometry" or "direct"; by default the first that applies.
+        "exact", "isometry", "direct" or "limit"; by default the first that applies and reaches the levels.
     method
         "paper", "local", or an estimator `function(frames, *, dx, dt, h, eps)`, which may be named as
         "package.module:function". It is given `frames[time, x, ...]` on a torus, from t0 to t0 + eps + h^2, and
         returns its estimate of sigma^2 at each site of the first frame.
     paths
         Independent tori at the finest level, of which cheaper levels get a multiple.
-        By default about 30 seconds' worth for one core.
+        By default about 30 seconds' worth for one core, or 5 on the limit route.
+    claimed
+        The exponent to judge. By default it is the one that the paper's bounds give at this rho.
     """
 
-    sigma: SigmaLike
+    sigma: ModelLike
     beta: float | None = None
     dim: int = 1
     rho: float | None = None
@@ -70,11 +70,18 @@ class RateSettings:
     drift: Coefficients = 0
     paths: int | None = None
     seed: int = 0
+    claimed: float | None = None
+
+    @property
+    def noise(self) -> ScaleFree:
+        return scale_free(self.beta, self.dim)
 
     def equation(self) -> Equation:
-        return Equation.of(
-            Model(self.sigma, diffusivity=self.diffusivity, drift=self.drift, beta=self.beta, dim=self.dim), self.u0
-        )
+        """The equation, which is refused if it has a reaction or a noise that the paper does not treat."""
+        model = as_model(self.sigma, **{name: getattr(self, name) for name in _MODEL_PARTS[1:]})
+        model.require_linear("A rate study")
+        model.require_scale_free("A rate study")
+        return Equation.of(model, self.u0)
 
     def estimator(self) -> Estimator | None:
         """The user's own estimator, if the method is one."""
@@ -106,9 +113,10 @@ class RateSettings:
         }
 
 
-def resolve(settings: RateSettings) -> RateSettings:
-    """Check `settings`, and fill in every default but `paths`."""
+def checked(settings: RateSettings) -> RateSettings:
+    """Check `settings`, spell out a `Model`, and fill in the defaults that do not depend on the route."""
     equation = settings.equation()
+    settings = dataclasses.replace(settings, **{name: equation.model.arguments[name] for name in _MODEL_PARTS})
     settings.estimator()
     equation.operator.extremes((np.zeros(1),) * settings.dim, 0)
     equation.initial_frame(Grid(8, 1.0, settings.dim, "neumann", -0.5))
@@ -118,7 +126,7 @@ def resolve(settings: RateSettings) -> RateSettings:
         )
     if settings.method == "local" and (not equation.noise.independent or equation.operator.heat_diffusivity is None):
         raise InputError("method local is for white noise, a constant diffusivity and no drift; use method paper.")
-    rho = theorem_rho(scale_free(settings.beta)) if settings.rho is None else require_finite("rho", settings.rho)
+    rho = theorem_rho(settings.noise) if settings.rho is None else require_finite("rho", settings.rho)
     if not 0.05 <= rho <= 1:
         raise InputError(f"rho is {rho:g}; give a number from 0.05 to 1.")
     if not 0 <= require_finite("t0", settings.t0) <= 1e4:
@@ -135,34 +143,18 @@ def resolve(settings: RateSettings) -> RateSettings:
         normalizer = "exact"
     if (settings.method, normalizer, settings.t0) == ("paper", "exact", 0) and equation.sigma.constant:
         raise InputError("With the exact normalizer, a constant sigma and t0 = 0 the error is 0; give t0 > 0.")
-    route = _route(settings, equation)
+    if settings.claimed is not None and not 0 < require_finite("claimed", settings.claimed) <= 16:
+        raise InputError(f"claimed is {settings.claimed:g}; give an exponent above 0 and at most 16.")
     return dataclasses.replace(
         settings,
         rho=rho,
         p=tuple(dict.fromkeys(map(float, powers))),
-        levels=_default_levels(settings, route, rho) if settings.levels is None else _levels(settings.levels),
+        levels=None if settings.levels is None else _levels(settings.levels),
         normalizer=normalizer,
-        route=route,
         stencil=require_choice("stencil", settings.stencil, STENCILS),
         t0=float(settings.t0),
         seed=root_seed(settings.seed),
     )
-
-
-def _route(settings: RateSettings, equation: Equation) -> str:
-    obstacles = {"direct": ""}
-    if settings.method != "paper":
-        obstacles["isometry"] = "is for method paper"
-    else:
-        obstacles["isometry"] = (
-            "" if equation.operator.heat_diffusivity else "needs a constant diffusivity and no drift"
-        )
-    obstacles["exact"] = obstacles["isometry"] or ("needs a constant sigma" if equation.sigma.constant is None else "")
-    best = next(route for route in ROUTES if not obstacles[route])
-    route = require_choice("route", settings.route or best, ROUTES)
-    if obstacles[route]:
-        raise InputError(f"route {route} {obstacles[route]}; use route {best}.")
-    return route
 
 
 def levels_in(text: str) -> tuple[int, int] | None:
@@ -178,16 +170,5 @@ def _levels(levels: object) -> tuple[int, int]:
     return first, require_count("the last of the levels", levels[1], least=first + 1, most=DEEPEST_LEVEL)
 
 
-def _default_levels(settings: RateSettings, route: str, rho: float) -> tuple[int, int]:
-    if route == "exact":
-        first = max(60, math.ceil(4 / rho))  # any level costs the same, and these show the limit
-        return first, first + 20
-    if route == "isometry":
-        coarsest, finest = {1: (6, 12.5), 2: (4, 8), 3: (4, 6.5)}[settings.dim]  # of -log2(eps)
-        return math.ceil(coarsest / rho), min(math.floor(finest / rho), DEEPEST_LEVEL)
-    if settings.method == "local":
-        return 5, 8
-    if settings.dim > 1:  # eps <= 1/16 would take hours
-        return (3, 5) if settings.dim == 2 else (2, 4)
-    first = min(math.ceil(4 / rho), 6)
-    return first, first + 2
+def resolve(settings: RateSettings) -> RateSettings:
+    return import_module("sherate.rates.study").resolve(settings)  # type: ignore[no-any-return]

@@ -16,9 +16,8 @@ from sherate._util.errors import InputError
 from sherate.model.equation import Equation
 from sherate.model.grid import MAX_CELLS, Grid
 from sherate.model.operator import Extremes
-from sherate.simulation._jit.streams import new_state
 from sherate.simulation.scheme import Scheme, Solution
-from sherate.simulation.stepping import Noise, advance
+from sherate.simulation.stepping import Noise, advance, new_state
 
 ANCHORED = 0.5  # where the law depends on x, the field is right for |x| up to this
 _SETTLING = 32  # a dt / dx^2 spent on each lattice; what interpolation lost is then under 1% of any mode's variance
@@ -43,6 +42,7 @@ class Refinement:
 
     A homogeneous field gets a torus of at least `sites` sites, all of them anchors.
     `coarsening` multiplies the cells of every lattice on the way, to show what the lattices change.
+    A `uniform` run uses the last lattice all the way.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class Refinement:
         span: float,
         sites: int,
         coarsening: int = 1,
+        uniform: bool = False,
     ) -> None:
         self.equation, self.t0, self._end, self._reach = equation, t0, t0 + span, reach
         self.dx = dx = dx * coarsening
@@ -62,6 +63,7 @@ class Refinement:
         if extremes.peclet * dx > 2:
             raise InputError(f"The drift is too strong for cells of {dx:.3g}; raise the first of the levels.")
         top = min(math.sqrt(extremes.least * t0 / _SETTLING), 1 / max(extremes.peclet, 1e-9)) * coarsening
+        top = 0 if uniform else top
         cells = [dx * 2**doubling for doubling in range(200) if not doubling or dx * 2**doubling < 0.7 * top]
         starts = [t0 - _SETTLING * cell**2 / coarsening**2 / extremes.least for cell in cells]
         cells, starts = ([*cells, top], [*starts, 0.0]) if dx < 0.7 * top else (cells, [0.0])
@@ -131,14 +133,21 @@ class Refinement:
 
     def run(self, schemes: list[Scheme], seed: int, *key: int) -> tuple[Array, Noise]:
         """Return the frame at `t0`, and the noise that follows it."""
+        return self.last_two_frames(schemes, seed, *key)[1:]
+
+    def last_two_frames(self, schemes: list[Scheme], seed: int, *key: int) -> tuple[Array, Array, Noise]:
+        """As `run`, with the frame one step before `t0` first. If `t0` is 0 the two are the same."""
         frame, grid = self.equation.initial_frame(self._grids[0]), self._grids[0]
         state = new_state(seed, *key)
         for leg, scheme in zip(self._legs, schemes, strict=True):
             solution = Solution(scheme, _interpolated(frame, grid, scheme.grid), leg.start)
             noise, steps = Noise(scheme, state), self._steps(leg)
-            advance([solution], noise, (leg.stop - leg.start) / max(steps, 1), steps)
+            dt = (leg.stop - leg.start) / max(steps, 1)
+            advance([solution], noise, dt, steps - 1)
+            before = solution.frame.copy()
+            advance([solution], noise, dt, min(steps, 1))
             frame, grid = solution.frame, scheme.grid
-        return frame, noise
+        return before, frame, noise
 
 
 def _convenient(count: float) -> int:

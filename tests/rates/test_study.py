@@ -166,7 +166,7 @@ def test_a_plan_travels():
     [
         ({"route": "exact"}, "needs a constant sigma; use route isometry"),
         ({"route": "isometry", "drift": 1}, "use route direct"),
-        ({"levels": (60, 80)}, "too many for memory"),
+        ({"levels": (60, 80), "route": "isometry"}, "too many for memory"),
         ({"levels": (9, 9)}, "last of the levels"),
         ({"levels": (12, 15), "route": "direct", "paths": 10**6}, "past the limit"),
         ({"p": 0.5}, "from 1 to 16"),

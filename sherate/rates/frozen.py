@@ -1,0 +1,62 @@
+"""The diffusivity frozen at the anchors (x0, t0). As h -> 0 a window sees nothing else of the operator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sherate._util.arrays import Array
+from sherate.model.grid import coordinates
+from sherate.model.noise import ScaleFree
+from sherate.model.operator import Operator
+from sherate.simulation.refinement import ANCHORED
+from sherate.theory.limit import variance_rate
+
+_CLASSES = 5
+_SURVEYED = (200, 24, 8)  # sites along each axis, by dimension
+
+
+@dataclass(frozen=True, eq=False)
+class FrozenOperator:
+    """The anchors in a few classes of similar kappa, the size of V(s) in `theory.limit`.
+
+    Each class has its share of the anchors, its mean kappa, and the matrix a of its median member. `edges` are the
+    values of kappa that part the classes. A diffusivity that does not depend on x has one class.
+    """
+
+    operator: Operator
+    noise: ScaleFree
+    t0: float
+    edges: Array
+    shares: Array
+    kappas: Array
+    matrices: Array
+
+    @classmethod
+    def of(cls, operator: Operator, noise: ScaleFree, t0: float) -> "FrozenOperator":
+        count = _SURVEYED[operator.dim - 1] if operator.variables - {"t"} else 1
+        axis = ANCHORED * np.linspace(-1, 1, 2 * count + 1)[1::2]
+        matrices = _matrices(operator, (axis,) * operator.dim, t0)
+        kappa = variance_rate(noise, np.linalg.eigvalsh(matrices))
+        edges = np.unique(np.quantile(kappa, np.arange(1, _CLASSES + 1) / _CLASSES, method="lower"))[:-1]
+        order = np.argsort(kappa)
+        members = np.split(order, np.searchsorted(kappa[order], edges, side="right"))
+        shares, kappas = np.transpose([(len(some) / len(kappa), kappa[some].mean()) for some in members])
+        return cls(operator, noise, t0, edges, shares, kappas, matrices[[some[len(some) // 2] for some in members]])
+
+    @property
+    def kappa(self) -> float:
+        return float(self.shares @ self.kappas)
+
+    def classes(self, axes: tuple[Array, ...]) -> Array:
+        """The class of each site of these axes, flattened."""
+        if not self.edges.size:
+            return np.zeros(np.prod([axis.size for axis in axes]), int)
+        eigenvalues = np.linalg.eigvalsh(_matrices(self.operator, axes, self.t0))
+        return np.searchsorted(self.edges, variance_rate(self.noise, eigenvalues))
+
+
+def _matrices(operator: Operator, axes: tuple[Array, ...], t: float) -> Array:
+    """The symmetric part of a at each site: [site, i, j]."""
+    where = {**coordinates(axes), "t": t}
+    a = np.stack([np.stack([entry(**where).ravel() for entry in row], -1) for row in operator.a], -2)
+    return np.asarray(a + a.swapaxes(1, 2)) / 2

@@ -1,0 +1,156 @@
+"""The limit route: the error of the paper's predictor for any sigma, at any h, from the law of u(x0, t0) alone.
+
+    error(v) = (1 + b(v)) smoothing(v) + sigma^2(v) normalization(v),        v = u(x0, t0).
+
+`theory.limit` gives the smoothing part. The normalization part, whose mean b is the bias, is the exact route's for the
+diffusivity frozen at the anchors. Both are right only as h -> 0, and the first is formal, so `rates.agreement` holds
+them to the simulated routes. The sampling error is that of the density, by the jackknife.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from sherate._util.arrays import Array
+from sherate.model.equation import Equation
+from sherate.rates.density import Law, fit_law
+from sherate.rates.exact import Normalization, normalization_limit
+from sherate.rates.histograms import Histograms
+from sherate.rates.parts import Measured, Parts
+from sherate.rates.result import RateStudy
+from sherate.rates.route import LEAST_PATHS, Route, deep_levels
+from sherate.rates.settings import RateSettings
+from sherate.stats.rate_fit import RateFit, fit_rate, step_text
+from sherate.theory.limit import Diffusion, window_polynomials
+
+_GROUPS = 16
+_SHARE_OF_BUDGET = 0.15  # the exponent hardly depends on the density, so the default spends 4.5 of its 30 seconds
+_CELLS_A_LAYER = 16  # at least, in the narrowest layer round a kink
+_LONGEST_WINDOW = 1 / 64  # of t0, or of 1/4 if that is less. The terms left out are then some 10% of the error
+_MOST_SATURATION = 0.2  # u must move in a window by much less than it varies
+_MOST_FROM_TAILS = 0.3  # of an error, in its logarithm
+_MOST_TAIL_SHIFT = 0.003  # of an exponent
+_LEAST_VARIATION = 1e-5  # of sigma^2, relative; below it rounding can hide a kink
+
+
+class Limit(Route):
+    @staticmethod
+    def obstacle(settings: RateSettings, equation: Equation) -> str:
+        if settings.method != "paper":
+            return "is for method paper"
+        return "" if settings.t0 else "needs t0 > 0, since u(x0, 0) has no density"
+
+    default_levels = staticmethod(deep_levels)
+
+    @cached_property
+    def _histograms(self) -> Histograms:
+        return Histograms.shared(self.equation, self.settings.t0)
+
+    @property
+    def sites(self) -> int:
+        return self._histograms.lattices[0].refinement.sites
+
+    @property
+    def path_cost(self) -> float:
+        return self._histograms.cost
+
+    def default_paths(self, seconds: float) -> int:
+        return max(LEAST_PATHS, int(_SHARE_OF_BUDGET * seconds / self.path_cost))
+
+    @property
+    def pieces(self) -> int:
+        return min(self.paths, _GROUPS)
+
+    def run_piece(self, index: int) -> dict[str, Array]:
+        return {"counts": self._histograms.counts(self.settings.seed, range(index, self.paths, self.pieces))}
+
+    def laws(self, pieces: Sequence[Mapping[str, Array]]) -> tuple[Law, Law]:
+        """The law of u(x0, t0) on the lattice, and on the one twice as coarse."""
+        counts = np.array([piece["counts"] for piece in pieces])
+        return _fitted(self._histograms, counts.tobytes(), counts.shape)
+
+    def combine(self, pieces: Sequence[Mapping[str, Array]]) -> RateStudy:
+        settings, (law, coarse_law) = self.settings, self.laws(pieces)
+        fine, coarse = (_Errors(settings, one, law) for one in (law, coarse_law))
+        smoothness, limit = law.profile.smoothness(*law.range), normalization_limit(settings)
+        parts, normalization = [], []
+        for p in settings.p:
+            whole, smoothing = fine.fit(fine.whole, p), None
+            doubt = fine.doubt(p)
+            if math.isfinite(smoothness):
+                smoothing = Measured(fine.fit(fine.smoothing, p), coarse.fit(coarse.smoothing, p), doubt=doubt)
+            parts.append(Parts(Measured(whole, coarse.fit(coarse.whole, p), doubt=doubt), smoothing, limit))
+            normalization.append(_norm(fine.normalization[0], fine.mass[0], p))
+        return RateStudy.of(settings, parts, normalization, smoothness, cost=self.cost)
+
+
+@lru_cache(maxsize=32)
+def _fitted(histograms: Histograms, counts: bytes, shape: tuple[int, ...]) -> tuple[Law, Law]:
+    fine, coarse = (fit_law(histograms, one) for one in np.frombuffer(counts).reshape(shape).swapaxes(0, 1))
+    return fine, coarse
+
+
+def diffusion_for(law: Law, least_variance: float, *, profile_of: Law | None = None) -> Diffusion:
+    """G for `law`, on a mesh that resolves the layer round each kink for every V down to `least_variance`."""
+    profile = (profile_of or law).profile
+    sigma = [abs(float(profile.sigma(point.place))) for point in profile.singular]
+    layer = min(filter(None, sigma), default=1) * math.sqrt(least_variance)
+    return law.diffusion(profile.mesh(layer / _CELLS_A_LAYER))
+
+
+class _Errors:
+    """The error and its two parts, [estimate, level, node], under one `law`, on the mesh of the `finer` one."""
+
+    def __init__(self, settings: RateSettings, law: Law, finer: Law) -> None:
+        frozen, (_, self.h, self.eps) = law.histograms.frozen, np.transpose(settings.steps())
+        variances = frozen.kappa * self.eps ** (1 - frozen.noise.exponent / 2)
+        diffusion = diffusion_for(law, variances.min(), profile_of=finer)
+        u, self.mass, self.t0 = diffusion.mesh.u, diffusion.mass, settings.t0
+        self.g, self.sampled = law.histograms.equation.sigma(u) ** 2, (law.range[0] <= u) & (u <= law.range[1])
+        exact = [[Normalization.of(settings, a, h, eps) for a in frozen.matrices] for _, h, eps in settings.steps()]
+        # Given u, the mean over the anchors' classes of the bias and of the swing.
+        table = np.array([[(one.bias, one.swing) for one in level] for level in exact])
+        bias, swing = np.moveaxis(table, -1, 0)[:, None] @ law.class_probabilities(u).swapaxes(1, 2)
+        scores = ndtri(np.clip(np.cumsum(self.mass[0]) - self.mass[0] / 2, 1e-15, 1 - 1e-15))
+        self.normalization = self.g * (bias + swing * (scores**2 - 1))
+        self.smoothing = (1 + bias) * diffusion.change(window_polynomials(frozen.noise), variances, self.eps)
+        self.whole = self.smoothing + self.normalization
+
+    def fit(self, error: Array, p: float) -> RateFit:
+        norms = _norm(error, self.mass[:, None], p)
+        return fit_rate(self.h, norms[0], leave_one_out=norms[1:])
+
+    def doubt(self, p: float) -> str:
+        """Why the formula cannot be trusted here, if it cannot."""
+        mass, g = self.mass[0], self.g
+        if self.eps[0] > _LONGEST_WINDOW * min(self.t0, 0.25):
+            return (
+                f"At h = {step_text(self.h[0])} the window lasts {self.eps[0]:.3g}, too long for a formula that holds "
+                "as h -> 0; raise the first of the levels, or use a simulated route."
+            )
+        if variation := np.ptp(g[self.sampled]):
+            if variation < _LEAST_VARIATION * g[self.sampled].max():
+                return "sigma varies so little over the values of u that rounding hides its derivatives."
+            saturation = _norm(self.smoothing[0, 0], mass, p) / _norm(g - mass @ g, mass, p)
+            if saturation > _MOST_SATURATION:
+                return (
+                    f"At h = {step_text(self.h[0])} smoothing is {saturation:.0%} of the spread of sigma^2, too much "
+                    "for a formula that holds as h -> 0; raise the first of the levels."
+                )
+        added = np.log(_norm(self.whole[0], mass, p) / _norm(self.whole[0], mass * self.sampled, p))
+        if added.max() > _MOST_FROM_TAILS or np.ptp(added) > _MOST_TAIL_SHIFT * np.ptp(np.log(self.h)):
+            return (
+                "The error depends on values of u that are too rare to have been sampled, where the density is only "
+                "extrapolated; lower p, or give more paths."
+            )
+        return ""
+
+
+def _norm(values: Array, mass: Array, p: float) -> Array:
+    """The L^p norm along the last axis, scaled so that a high power of a tiny error does not underflow."""
+    size = abs(values)
+    scale = np.maximum(size.max(-1, keepdims=True), 1e-300)
+    return np.asarray(scale[..., 0] * np.sum(mass * (size / scale) ** p, -1) ** (1 / p))
