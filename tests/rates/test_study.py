@@ -85,10 +85,10 @@ def test_direct_agrees_with_isometry(model, paths):
 
 
 def test_isometry_gives_the_known_second_moment_of_linear_sigma():
-    # From u = 1 at t0 = 0, E u(t)^2 - 1 is sqrt(t / pi) + t / 4 + ..., and the lattice's step adds 0.18 dx.
+    # From u = 1 at t0 = 0, E u(t)^2 - 1 is sqrt(t / pi) + t / 4 + ...
     settings = {"u0": 1, "t0": 0, "rho": 1, "levels": (6, 7), "p": 2}
     fit, bias = rate("u", paths=64, **settings).fits[0].fit, rate(1, **settings).fits[0].fit.error
-    expected = bias + (1 + bias) * (2 / 3 * np.sqrt(fit.h / np.pi) + fit.h / 8 + 0.18 * np.sqrt(fit.h) / 8)
+    expected = bias + (1 + bias) * (2 / 3 * np.sqrt(fit.h / np.pi) + fit.h / 8)
     next_term = fit.h**1.5 / 10
     assert np.all(abs(fit.error - expected) < 4 * fit.error * fit.log_error_se + next_term)
 
