@@ -26,7 +26,7 @@ from sherate.stats.local_polynomial import NODES_A_BANDWIDTH, REACH, local_fits
 
 MOST_GROUPS = 128  # more are merged, which keeps them independent
 _MANY_PAIRS = 200_000  # their binning errors average out, so half the nodes will do
-_BORROWED = 0.25  # of a zone's width, on each side
+_BORROWED = 0.25  # of the narrower of two zones, on each side of their common edge
 _DECORRELATION = 1.14  # the root mean square slope of a standardised local quadratic, in bandwidths
 
 
@@ -133,11 +133,10 @@ def regress(
 
     columns, widths = np.empty((5 + count, points.size)), []
     zones = np.searchsorted(edges[1:-1], points)
+    # A zone borrows from its neighbours, so that its ends are not edges of the data.
+    spare = np.r_[np.inf, _BORROWED * np.minimum(np.diff(edges)[1:], np.diff(edges)[:-1]), np.inf]
     for zone, (first, last) in enumerate(pairwise(edges)):
-        # A zone borrows from its neighbours, so that its ends are not edges of the data.
-        spare = _BORROWED * (last - first)
-        start, stop = first - spare if zone else -math.inf, last + spare if last < high else math.inf
-        used = slice(None) if len(edges) == 2 else (start <= u) & (u <= stop)
+        used = slice(None) if len(edges) == 2 else (first - spare[zone] <= u) & (u <= last + spare[zone + 1])
         pairs = _Pairs(u[used], y[used], group[used], count, centre)
         widths.append(
             bandwidth or cross_validated(pairs.u, pairs.y, pairs.folds, first, last, degree=degree, centre=centre)

@@ -131,11 +131,11 @@ def test_a_masked_value_is_left_out(masked):
 
 
 @pytest.mark.parametrize("truth", [np.log, np.sqrt, lambda u: 1 / (1 + u), lambda u: np.sin(2 * np.log(u))])
-def test_the_default_band_covers_when_u_is_lognormal(truth):
+@pytest.mark.parametrize("at", [None, np.exp(2 * stats.norm.ppf(np.linspace(0.01, 0.99, 50)))])
+def test_the_default_band_covers_when_u_is_lognormal(truth, at):
     rng, shares = np.random.default_rng(4), []
-    at = np.exp(2 * stats.norm.ppf(np.linspace(0.01, 0.99, 50)))
     for _ in range(12):
         u = rng.lognormal(0, 2, 20_000)
         fit = regress(u, truth(u) + 0.3 * rng.standard_normal(u.size), at=at)
-        shares.append(np.mean((fit.lower <= truth(at)) & (truth(at) <= fit.upper)))
+        shares.append(np.mean((fit.lower <= truth(fit.u)) & (truth(fit.u) <= fit.upper)))
     assert np.mean(shares) == pytest.approx(0.95, abs=4 * stats.sem(shares))
