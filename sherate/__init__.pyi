@@ -33,6 +33,8 @@ from .numerics.quadrature import Integral as Integral
 from .rates.result import RateStudy as RateStudy
 from .rates.settings import RateSettings as RateSettings
 from .simulation.ensemble import stream as stream
+from .simulation.sheet import coarsen_noise as coarsen_noise
+from .simulation.sheet import noise_shape as noise_shape
 from .stats.regression import Regression as Regression
 from .stats.regression import regress as regress
 from .theory.normalizers import Density as Density

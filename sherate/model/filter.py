@@ -102,6 +102,12 @@ class Filter:
         """u at the anchor itself."""
         return cls((Stage(np.ones((1,) * dim)),))
 
+    @classmethod
+    def window_sum(cls, ball: Array, frames: float, lag: int, dt: float, in_space: Differenced) -> "Filter":
+        """The sum of L^h u = (u(t + lag dt) - u(t)) / (lag dt) - S^h u over `frames` frames, weighted by `ball`."""
+        rate = ball / (lag * dt)
+        return cls((Stage(rate, lag, lag + frames), Stage(-rate, 0, frames), Stage(-ball, 0, frames, in_space)))
+
     def refined(self, stride: int, every: int = 1) -> "Filter":
         """The same filter on a lattice with `stride` sites to each of its own, and `every` frames to each."""
         stages = []

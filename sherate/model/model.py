@@ -15,7 +15,7 @@ from sherate._util.errors import InputError
 from sherate.model.expression import Expression, number
 from sherate.model.formula import Formula, parse
 from sherate.model.grid import AXIS_NAMES
-from sherate.model.noise import Noise, ScaleFree, noise_of, scale_free
+from sherate.model.noise import Noise, ScaleFree, noise_of
 from sherate.model.operator import Coefficients, Operator
 from sherate.model.sigma import Sigma, SigmaLike, as_sigma
 
@@ -102,6 +102,11 @@ class Model:
     def has_reaction(self) -> bool:
         return self.reaction != number(0)
 
+    @property
+    def has_papers_noise(self) -> bool:
+        """Whether the noise is scale-free, with a solution that is a function: Riesz, or white on the line."""
+        return isinstance(self.noise, ScaleFree) and self.noise.exponent < 2
+
     def replace(self, **changes: Any) -> "Model":
         """Return the model with some of its arguments changed."""
         return Model(**{**self.arguments, **changes})
@@ -116,9 +121,9 @@ class Model:
 
     def require_scale_free(self, user: str) -> ScaleFree:
         """Return the noise if the paper treats it, and otherwise refuse it on behalf of `user`."""
-        if not isinstance(self.noise, ScaleFree):
+        if not isinstance(self.noise, ScaleFree) or not self.has_papers_noise:
             raise InputError(f"{user} is for white or Riesz noise, as the paper is; leave out the correlation length.")
-        return scale_free(self.arguments["beta"], self.dim)
+        return self.noise
 
 
 ModelLike: TypeAlias = Model | SigmaLike
@@ -128,12 +133,17 @@ _DEFAULTS: Mapping[str, Any] = Model.__init__.__kwdefaults__ or {}
 
 def as_model(sigma: ModelLike, **parts: Any) -> Model:
     """The model of a public function that takes either a `Model`, or sigma and the model's other arguments."""
-    if not isinstance(sigma, Model):
-        return Model(sigma, **parts)
+    return require_model(sigma, **parts) if isinstance(sigma, Model) else Model(sigma, **parts)
+
+
+def require_model(model: object, **parts: Any) -> Model:
+    """Return `model`, unless one of the arguments given beside it says something else."""
+    if not isinstance(model, Model):
+        raise InputError(f"model is a {type(model).__name__}; give a sherate.Model.")
     for name in _changed(parts):
-        if sigma.replace(**{name: parts[name]}) != sigma:
+        if model.replace(**{name: parts[name]}) != model:
             raise InputError(f"{name} was given beside a Model that has its own; use model.replace({name}=...).")
-    return sigma
+    return model
 
 
 def _changed(arguments: Mapping[str, Any]) -> list[str]:

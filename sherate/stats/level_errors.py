@@ -84,7 +84,7 @@ def weak_errors(h: Array, samples: Sequence[Array]) -> LevelErrors:
 
 def _means(values: Array) -> Array:
     """The mean, and then the mean without each value."""
-    return np.r_[values.mean(), jackknife.leave_one_out_means(values) if len(values) > 1 else values]
+    return np.append(values.mean(), jackknife.leave_one_out_means(values) if len(values) > 1 else values)
 
 
 def _stacked(h: Array, levels: Sequence[Array]) -> LevelErrors:

@@ -125,8 +125,7 @@ def _window_kernels(setting: Setting, patches: list[Patch], n: int) -> Iterator[
     lag, frames = round(setting.h**2 / lattice.dt), setting.eps / lattice.dt
     ball = _ball(lattice.grid, setting.eps) / frames
     in_space = Differenced(lattice.operator, round(setting.h / lattice.grid.dx), setting.stencil)
-    rate = ball / setting.h**2
-    filter = Filter((Stage(rate, lag, lag + frames), Stage(-rate, 0, frames), Stage(-ball, 0, frames, in_space)))
+    filter = Filter.window_sum(ball, frames, lag, lattice.dt, in_space)
     for index, patch in enumerate(patches):
         lattice, steps = patch.lattice(n), patch.steps * n**2 if index else 0
         for frame, kernel in zip(count(filter.frames.stop - 1, -1), _sweep(filter, lattice, start, -steps)):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_choice, require_finite
 from sherate.model.formula import Formula, parse, parse_list
 from sherate.model.grid import AXIS_NAMES
+from sherate.model.model import Model, require_model
 from sherate.model.noise import scale_free
 from sherate.model.operator import Coefficients, Operator
 from sherate.numerics.quadrature import Integral
@@ -22,7 +24,9 @@ from sherate.theory.heat_form import heat_m_sq
 from sherate.theory.setting import NORMALIZERS, Setting
 
 Point = Formula | Sequence[Formula]
-_Model = tuple[Operator, float | None, Array]  # with its diffusivity if it is the heat operator, and the centre
+_Placed = tuple[
+    Operator, float | None, Array
+]  # with its diffusivity if it is the heat operator, and the window's centre
 
 _FORMS = {"heat": heat_m_sq, "bessel": bessel_m_sq}
 _SCALE_ROUNDING = 8 * sys.float_info.epsilon
@@ -63,6 +67,7 @@ def normalizer(
     h: Formula,
     eps: Formula,
     *,
+    model: Model | None = None,
     beta: Formula | None = None,
     dim: int = 1,
     form: str = "heat",
@@ -80,8 +85,10 @@ def normalizer(
     ----------
     h, eps
         The step of L^h and the window's radius and duration, with eps >= h^2. Numbers, or text such as "2^-100".
-    beta
-        Riesz noise with covariance |x - y|^-beta; None for white noise.
+    model
+        The operator and the noise, in place of `beta`, `dim`, `diffusivity` and `drift`. Its sigma plays no part.
+    beta, dim
+        Riesz noise with covariance |x - y|^-beta; None for white noise. The dimension of space.
     form
         The quadrature of m^2 for the heat operator: "heat" or "bessel".
     normalizer
@@ -91,11 +98,26 @@ def normalizer(
         The a and b of (2), as formulas in x, y, z and t, and the window's centre and start.
     digits
         Evaluate the heat operator's closed form to this many digits. Text is then read exactly: "0.1" is 1/10.
+
+    Returns
+    -------
+    Normalizer
+        The value `m_sq`, with its `error`.
+
+    Examples
+    --------
+    >>> import sherate
+    >>> round(sherate.normalizer(2 / 512, 16 / 512).m_sq, 10)
+    0.001857844
     """
     require_choice("normalizer", normalizer, NORMALIZERS)
     require_choice("form", form, _FORMS)
+    if model is not None:
+        diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim, beta=beta)
+        model.require_scale_free("The normalizer")
+        beta = model.arguments["beta"]
     formulas = {"h": h, "eps": eps, "t0": t0} | ({} if beta is None else {"beta": beta})
-    operator, heat, centre = _model(diffusivity, drift, x0, dim)
+    operator, heat, centre = _placed_operator(diffusivity, drift, x0, dim)
     setting = _setting(formulas, heat, dim, stencil)
     decimal = None
     if digits is not None:
@@ -124,18 +146,24 @@ def normalizer(
     )
 
 
-def _read_model(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Model:
+def _operator_of(model: Model, **beside: Any) -> tuple[Coefficients, Coefficients, int]:
+    """The diffusivity, drift and dimension of a model, which the arguments `beside` it must not contradict."""
+    require_model(model, **beside).require_linear("The fundamental solution")
+    return model.arguments["diffusivity"], model.arguments["drift"], model.dim
+
+
+def _read_operator(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Placed:
     operator = Operator.parse(diffusivity, drift, dim=dim)
     return operator, operator.heat_diffusivity, _point("x0", x0, dim)
 
 
-_remembered_model = lru_cache(maxsize=32, typed=True)(_read_model)
+_remembered_operator = lru_cache(maxsize=32, typed=True)(_read_operator)
 
 
-def _model(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Model:
+def _placed_operator(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Placed:
     """Reading the operator takes longer than the heat form's quadrature, so plain ones are read once."""
     plain = {type(diffusivity), type(drift), type(x0), type(dim)} <= {str, float, int}
-    return (_remembered_model if plain else _read_model)(diffusivity, drift, x0, dim)
+    return (_remembered_operator if plain else _read_operator)(diffusivity, drift, x0, dim)
 
 
 def _setting(formulas: dict[str, Formula], heat: float | None, dim: int, stencil: str) -> Setting:
@@ -189,17 +217,39 @@ def fundamental_solution(
     z: ArrayLike,
     r: float = 0.0,
     *,
+    model: Model | None = None,
     diffusivity: Coefficients = 0.5,
     drift: Coefficients = 0,
     dim: int = 1,
 ) -> Density:
     """Return Gamma(x, t; z, r), the solution of Lu = 0 at (x, t) that starts from a unit mass at (z, r).
 
-    `z` is an array of points: of any shape on the line, and `z[..., axis]` in more dimensions. Coefficients that do
-    not depend on place give a Gaussian in closed form. Others take one adjoint solve for all of `z`.
+    Coefficients that do not depend on place give a Gaussian in closed form. Others take one adjoint solve for all `z`.
+
+    Parameters
+    ----------
+    x, t
+        The place and the time at which the solution is read.
+    z, r
+        The starting points, of any shape on the line and `z[..., axis]` in more dimensions; and the starting time.
+    model, diffusivity, drift, dim
+        The operator, from a `Model` or from its parts.
+
+    Returns
+    -------
+    Density
+        The `value` and the `error` at each of `z`.
+
+    Examples
+    --------
+    >>> import sherate
+    >>> sherate.fundamental_solution(0, 1, [0.0, 1.0]).value.round(4)
+    array([0.3989, 0.242 ])
     """
     from sherate.theory import adjoint, gaussian_kernel, patch
 
+    if model is not None:
+        diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
     operator = Operator.parse(diffusivity, drift, dim=dim)
     place, points = _point("x", x, dim), as_reals("z", z)
     points = points[..., None] if dim == 1 else points
@@ -220,6 +270,7 @@ def initial_term(
     h: Formula,
     eps: Formula,
     *,
+    model: Model | None = None,
     x0: Point = 0,
     t0: Formula = 0.25,
     stencil: str = "forward",
@@ -229,11 +280,31 @@ def initial_term(
 ) -> Integral:
     """Return the term that (5) subtracts: the window's integral of L^h applied to the noiseless solution from `u0`.
 
-    The result has a `value` and an estimate of its absolute `error`. The other parameters are those of `normalizer`.
+    Parameters
+    ----------
+    u0
+        The initial value, as a formula in x, y and z.
+    h, eps, model, x0, t0, stencil, diffusivity, drift, dim
+        As for `normalizer`.
+
+    Returns
+    -------
+    Integral
+        The `value`, and an estimate of its absolute `error`.
+
+    Examples
+    --------
+    L^h is exact on a solution that is quadratic in x and linear in t.
+
+    >>> import sherate
+    >>> abs(sherate.initial_term("x**2", 0.01, 0.1).value) < 1e-9
+    True
     """
     from sherate.theory import adjoint, gaussian_kernel, patch
 
-    operator, heat, centre = _model(diffusivity, drift, x0, dim)
+    if model is not None:
+        diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
+    operator, heat, centre = _placed_operator(diffusivity, drift, x0, dim)
     setting = _setting({"h": h, "eps": eps, "t0": t0, "beta": 0.5}, heat, dim, stencil)  # the noise plays no part
     start = parse(u0, AXIS_NAMES[:dim], "u0")
     if setting.h < _LEAST_STEP_OF_U0:

@@ -61,13 +61,8 @@ class Window:
 
     def filter(self, operator: Operator, stencil: str) -> Filter:
         """The window sum X."""
-        weights, rate = self._weights(), 1 / (self.lag * self.dt)
-        space = Differenced(operator, self.cells, require_choice("stencil", stencil, STENCILS))
-        later, earlier = (
-            Stage(rate * weights, self.lag, self.lag + self.duration),
-            Stage(-rate * weights, 0, self.duration),
-        )
-        return Filter((later, earlier, Stage(-weights, 0, self.duration, space)))
+        in_space = Differenced(operator, self.cells, require_choice("stencil", stencil, STENCILS))
+        return Filter.window_sum(self._weights(), self.duration, self.lag, self.dt, in_space)
 
     def fresh_part(self, operator: Operator, every: int = 1) -> Filter:
         """The part A of X in (36), whose variance is the normalizer (7): the noise that each time step h^2 adds.
