@@ -3,14 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_positive
 from sherate._util.parallel import stop_if_abandoned
-from sherate.io.missing import as_stored, usual_codes, without
+from sherate.io.missing import as_stored, found_in, usual_codes, without
 from sherate.io.recording import Dimension, Options, Recording, Role, role_of
 from sherate.io.spacing import Spacing, even_positions, even_times
 from sherate.model.field import Field, frames_a_block
@@ -19,7 +19,10 @@ from sherate.model.provenance import Provenance
 
 MAX_VALUES = 10**12
 _BLOCKS_A_SLAB = 16  # read at once where time is not the slowest axis, since each read then crosses the whole file
+_BLOCKS_A_READ = 3  # spreads the cost of opening a file
+_MAX_SLAB_BLOCKS = 128  # 256 MB; a longer chunk of a compressed file is decoded more than once
 _SAMPLED_BLOCKS = 4
+_SMALL_VALUES = 2**21
 
 Guard = Callable[[], AbstractContextManager[object]]
 
@@ -45,10 +48,9 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
     dtype = "float32" if kind.kind == "f" and kind.itemsize == 4 else "float64"
     frames = _Frames(recording, roles, spacings, dtype, guard)
 
-    sample = frames.sample()
-    codes = as_stored(options.missing)
-    if recording.settings is None:  # in our own files NaN alone is missing
-        codes = np.union1d(codes, usual_codes(sample))
+    is_ours = recording.settings is not None  # there NaN alone is missing
+    sample = frames.read(0, 0, 1) if is_ours else frames.sample()
+    codes = np.union1d(as_stored(options.missing), [] if is_ours else usual_codes(sample))
     if sample.size >= math.prod(shape) and np.isnan(without(codes, sample)).all():
         raise InputError("Every value is missing; check that this is the right file, and the right --variable.")
     time_unit = _unit(dimensions[time], options.dt, "frames")
@@ -65,11 +67,14 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
         space_unit=space_unit,
         value_unit=recording.unit,
     )
+    roles_stated = [dimension.role for dimension, role in zip(dimensions, roles, strict=True) if role]
     notes = [*recording.notes, *_describe(field, roles, dimensions)]
-    if options.axes is None and recording.dimensions[time].role is None and len(shape) == 2 and time == 0:
+    if options.axes is None and not any(roles_stated):
         notes.append("Rows are taken as time; --axes x,time says otherwise.")
+    if len(space) > 1 and any(dimensions[axis].name not in ("", *AXIS_NAMES[n]) for n, axis in enumerate(space)):
+        notes.append("In the results, x is the first stored axis of space, and y the second.")
     notes += [note for spacing in spacings.values() for note in spacing.notes]
-    if found := sorted({f"{code:g}" for code in np.unique(sample[np.isin(sample, codes)])}):
+    if found := sorted({f"{code:g}" for code in found_in(codes, sample)}):
         notes.append(f"Read as missing: {', '.join(found)}.")
     provenance = Provenance.from_settings(recording.settings or {})
     if (
@@ -103,7 +108,8 @@ def _roles(dimensions: Sequence[Dimension], shape: tuple[int, ...], axes: Sequen
         known = {axis: dimensions[axis].role for axis in long}
     elif len(axes) in (len(shape), len(long)):
         given = dict(zip(range(len(shape)) if len(axes) == len(shape) else long, map(role_of, axes), strict=True))
-        known = {axis: given[axis] for axis in long}
+        asked = set(axes) & set(names)  # an array that labels an axis may be named in place of x
+        known = {axis: given[axis] or ("space" if names[axis] in asked else None) for axis in long}
         if None in known.values():
             raise InputError(f"Unknown name in --axes {','.join(axes)!r}; use path, time, x, y and z.")
     else:
@@ -208,7 +214,14 @@ class _Frames:
         self.frame_shape = tuple(spacing.count for axis, spacing in spacings.items() if axis != self.time)
         self.rows = frames_a_block(self.frame_shape)
         time_is_slowest = self.time == min(spacings) and not getattr(self.values, "fortran_order", False)
-        self.slab_rows = self.rows * (1 if time_is_slowest else _BLOCKS_A_SLAB)
+        self.slab_rows = self.rows * (_BLOCKS_A_READ if time_is_slowest else _BLOCKS_A_SLAB)
+        if chunk_shape := getattr(self.values, "chunk_shape", ()):
+            whole_chunks = max(1, self.slab_rows // chunk_shape[self.time]) * chunk_shape[self.time]
+            self.slab_rows = min(whole_chunks, self.rows * _MAX_SLAB_BLOCKS)
+        if math.prod(self.values.shape) <= _SMALL_VALUES:  # such a field outlives its file
+            with guard():
+                self.values = self.values[tuple(slice(0, size) for size in self.values.shape)]
+            self.guard = nullcontext
 
     def read(self, path: int, start: int, stop: int) -> Array:
         """Stored frames `start` to `stop`, counted in the order of time, as [time, x, ...]."""

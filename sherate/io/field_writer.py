@@ -22,7 +22,7 @@ from sherate._util.output import output_file
 from sherate._util.parallel import map_in_order, stop_if_abandoned, thread_count
 from sherate._util.plain import plain
 from sherate._util.progress import Advance, track
-from sherate.io.netcdf_library import opened, rehearse, shared_with_readers
+from sherate.io.c_libraries import opened_netcdf, rehearse, shared_with_readers
 from sherate.model.field import BLOCK_VALUES, Field, frames_a_block
 from sherate.model.grid import AXIS_NAMES
 
@@ -119,8 +119,8 @@ def _zip_checksum(archive: zipfile.ZipFile) -> int:
 
 
 def _inspect_netcdf(path: Path) -> tuple[set[str], str, bool]:
-    rehearse(path)
-    with opened(path) as file:
+    rehearse(path, "NetCDF")
+    with opened_netcdf(path) as file:
         names = {*file.variables, *file.groups, *file.ncattrs()}
         names |= {name for variable in file.variables.values() for name in variable.ncattrs()}
         return names, file.settings, CHECKSUM_KEY not in names or _netcdf_checksum(file) == file.getncattr(CHECKSUM_KEY)
@@ -221,7 +221,7 @@ def _write_npz(field: Field, path: Path, blocks: Iterable[Placed]) -> None:
 
 def _write_netcdf(field: Field, path: Path, blocks: Iterable[Placed]) -> None:
     try:
-        with opened(path, "w") as file:
+        with opened_netcdf(path, "w") as file:
             _lay_out(field, file)
         checksum = 0
         with shared_with_readers(path) as (file, lock):  # the blocks may themselves come from a NetCDF file

@@ -23,11 +23,8 @@ def usual_codes(sample: Array) -> Array:
 
     Counts and rounded readings can pass through 999. There it is one value among its neighbours, and no commoner.
     """
-    codes, sample = as_stored(_USUAL), sample[np.isfinite(sample)]
-    if not sample.size:
-        return codes
-    ordinary = []
-    for code in codes[(codes >= sample.min()) & (codes <= sample.max())]:
+    codes, ordinary = as_stored(_USUAL), []
+    for code in _in_range(codes, sample):
         near = sample[(sample >= code - 0.01 * abs(code)) & (sample <= code + 0.01 * abs(code))]
         values, counts = np.unique(near[~np.isin(near, codes)], return_counts=True)
         rounded = values.size and (counts.max() > 1 or (abs(code) < 1e7 and np.all(values == np.rint(values))))
@@ -36,11 +33,18 @@ def usual_codes(sample: Array) -> Array:
     return np.setdiff1d(codes, ordinary)
 
 
+def found_in(codes: Array, sample: Array) -> list[float]:
+    return [float(code) for code in _in_range(codes, sample) if np.any(sample == code)]
+
+
 def without(codes: Array, block: Array) -> Array:
     """Return `block` with NaN for the codes and for infinities. It is copied only if it holds any."""
-    low, high = np.fmin.reduce(block, None), np.fmax.reduce(block, None)
-    suspects = np.r_[-np.inf, codes, np.inf]
-    suspects = suspects[(suspects >= low) & (suspects <= high)]
+    suspects = _in_range(np.r_[-np.inf, codes, np.inf], block)
     if not suspects.size or not (absent := np.isin(block, suspects)).any():
         return block
     return np.where(absent, np.nan, block)
+
+
+def _in_range(codes: Array, values: Array) -> Array:
+    """The codes between the least and the greatest value: usually none, which spares a search."""
+    return np.asarray(codes[(codes >= np.fmin.reduce(values, None)) & (codes <= np.fmax.reduce(values, None))])

@@ -4,6 +4,7 @@ import math
 import struct
 import zipfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_memory
+from sherate.io.catalogue import Entry, from_entries
 from sherate.io.field_writer import FORMAT_KEY
-from sherate.io.recording import Dimension, Options, Recording, choose_variable, role_of, stored_settings
+from sherate.io.recording import Dimension, LazyArray, Options, Recording
 
 MAX_COMPRESSED_BYTES = 2**32  # once unpacked; such an array cannot be read in pieces
 MAX_ARRAYS = 1000
@@ -31,12 +33,15 @@ class _Header:
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-class _ArrayOnDisk:
+@dataclass(frozen=True)
+class ArrayOnDisk:
     """Maps a bounded stretch of the file at a time, since the pages of a lasting map would count as memory."""
 
-    def __init__(self, path: Path, start: int, header: _Header) -> None:
-        self.path, self.offset = path.resolve(), start + header.length
-        self.shape, self.dtype, self.fortran_order = header.shape, header.dtype, header.fortran_order
+    path: Path
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fortran_order: bool = False
 
     def __getitem__(self, index: tuple[slice, ...]) -> Array:
         turn = -1 if self.fortran_order else 1
@@ -74,7 +79,8 @@ def read_npy(path: Path, options: Options) -> Recording:
     with path.open("rb") as file:
         header = _header(file, path.stat().st_size)
     _refuse_pickle(header)
-    return Recording(_ArrayOnDisk(path, 0, header), [Dimension()] * len(header.shape))
+    values = ArrayOnDisk(path, header.length, header.shape, header.dtype, header.fortran_order)
+    return Recording(values, [Dimension()] * len(header.shape))
 
 
 def read_npz(path: Path, options: Options) -> Recording:
@@ -83,47 +89,45 @@ def read_npz(path: Path, options: Options) -> Recording:
         if not 1 <= len(members) <= MAX_ARRAYS:
             raise InputError(
                 f"The archive holds {len(members):,} NumPy arrays, not 1 to {MAX_ARRAYS:,}; "
-                "save the field with numpy.savez, or a spreadsheet as CSV."
+                "save the field with numpy.savez, or unpack the archive."
             )
         headers = {}
         for name, info in members.items():
             with archive.open(info) as member:
                 headers[name] = _header(member, info.file_size)
+    if not any(len(header.shape) > 1 and not header.dtype.hasobject for header in headers.values()):
+        for header in headers.values():
+            _refuse_pickle(header)
+    entries = {name: Entry(name, _member(path, members[name], header)) for name, header in headers.items()}
+    attributes = {}
+    if FORMAT_KEY in entries:  # written by write_field
+        attributes = {key: entries[key].whole.tolist() for key in (FORMAT_KEY, "settings", "units") if key in entries}
+        time_unit, space_unit, value_unit = attributes.get("units", [""] * 3)
+        axes = ("path", "t", *"xyz")[: len(headers["u"].shape)]
+        for name in entries.keys() & {"u", *axes}:
+            unit = {"u": value_unit, "t": time_unit}.get(name, space_unit)
+            entries[name] = Entry(name, entries[name].values, axes if name == "u" else (name,), {"units": unit})
+    return from_entries(list(entries.values()), options, attributes, time_first=True)
 
-        def load(name: str) -> Array:
-            _refuse_pickle(headers[name])
-            if headers[name].nbytes > MAX_COMPRESSED_BYTES:
-                raise InputError(
-                    f"The array {name!r} unpacks to more than the limit of {MAX_COMPRESSED_BYTES / 2**30:g} GiB; "
-                    "save it with numpy.save or numpy.savez, which can be read in pieces."
-                )
-            require_memory(f"The array {name!r}", headers[name].nbytes, "save it with numpy.save")
-            with archive.open(members[name]) as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
 
-        def small(name: str) -> Any:
-            return load(name).tolist() if name in headers and headers[name].nbytes < 2**20 else None
+def _member(path: Path, info: zipfile.ZipInfo, header: _Header) -> Any:
+    if info.compress_type == zipfile.ZIP_STORED and header.nbytes > _MAPPED_BYTES and not header.dtype.hasobject:
+        start = _data_start(path, info) + header.length
+        return ArrayOnDisk(path, start, header.shape, header.dtype, header.fortran_order)
 
-        grids = [name for name, header in headers.items() if sum(size > 1 for size in header.shape) > 1]
-        if not grids:
-            for header in headers.values():
-                _refuse_pickle(header)
-        name = choose_variable([name for name in grids if not role_of(name)] or grids, options.variable, "array")
-        header, info = headers[name], members[name]
+    @cache
+    def whole() -> Array:
         _refuse_pickle(header)
-        in_pieces = info.compress_type == zipfile.ZIP_STORED and header.nbytes > _MAPPED_BYTES
-        values = _ArrayOnDisk(path, _data_start(path, info), header) if in_pieces else load(name)
-        settings = stored_settings(small(FORMAT_KEY), small("settings") if FORMAT_KEY in headers else None)
-        time_unit, space_unit, unit = map(str, small("units")) if FORMAT_KEY in headers else ("", "", "")
-        labels = {key: load(key) for key in headers if key != name and role_of(key) in ("time", "space")}
-        steps = {key: small(key) for key in ("dt", "dx") if key in headers and headers[key].shape in ((), (1,))}
-    dimensions = _label_axes(header.shape, labels, options)
-    units = {"time": time_unit, "space": space_unit}
-    dimensions = [Dimension(d.name, d.role, d.labels, units.get(d.role or "", "")) for d in dimensions]
-    if FORMAT_KEY in headers:
-        dimensions[0] = Dimension("path", "path")
-    stored_steps: dict[str, float] = {key: float(np.ravel(value)[0]) for key, value in steps.items()}
-    return Recording(values, dimensions, unit, settings, [f"The field is the array {name!r}."], stored_steps)
+        if header.nbytes > MAX_COMPRESSED_BYTES:
+            raise InputError(
+                f"{info.filename!r} unpacks to more than the limit of {MAX_COMPRESSED_BYTES / 2**30:g} GiB; "
+                "save it with numpy.save or numpy.savez, which can be read in pieces."
+            )
+        require_memory(f"The array {info.filename!r}", header.nbytes, "save it with numpy.save")
+        with zipfile.ZipFile(path) as archive, archive.open(info.filename) as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+
+    return LazyArray(header.shape, header.dtype, lambda index: whole()[index])
 
 
 def _data_start(path: Path, info: zipfile.ZipInfo) -> int:
@@ -131,27 +135,3 @@ def _data_start(path: Path, info: zipfile.ZipInfo) -> int:
     with path.open("rb") as file:
         file.seek(info.header_offset + 26)
         return int(info.header_offset + 30 + sum(struct.unpack("<HH", file.read(4))))
-
-
-def _label_axes(shape: tuple[int, ...], arrays: dict[str, Array], options: Options) -> list[Dimension]:
-    """Match arrays such as t and x to axes by their lengths. Among equal lengths the order is path, time, x, y, z."""
-    dimensions = [Dimension()] * len(shape)
-    said = [role_of(name) for name in options.axes] if options.axes and len(options.axes) == len(shape) else None
-    for name in sorted(arrays, key=lambda name: (role_of(name) == "space", name.lower()), reverse=True):
-        labels, role = np.squeeze(arrays[name]), role_of(name)
-        free = [axis for axis in range(len(shape)) if not dimensions[axis].name and (not said or said[axis] == role)]
-        if labels.shape == shape:  # made by meshgrid
-            free = [axis for axis in free if np.any(labels.take(0, axis) != labels.take(-1, axis))]
-            labels = np.moveaxis(labels, free[-1], -1)[(0,) * (len(shape) - 1)] if free else labels
-        fitting = [axis for axis in free if labels.shape == (shape[axis],)]
-        if fitting:
-            dimensions[fitting[-1]] = Dimension(name, role, labels)
-        elif labels.ndim == 1 and name in ("t", "x") and (options.dt if role == "time" else options.dx) is None:
-            raise InputError(
-                f"The array {name!r} has {labels.size:,} entries, which fits no axis of the shape {shape}; "
-                f"save one for each {'frame' if role == 'time' else 'site'}, or give --d{name}."
-            )
-    found = [dimension.role for dimension in dimensions]
-    if found[0] is None and found[1] == "time" and None not in found[2:] and len(found) > 2:
-        dimensions[0] = Dimension(role="path")
-    return dimensions

@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+import numpy as np
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
@@ -50,6 +52,19 @@ class Dimension:
 
 
 @dataclass(frozen=True)
+class LazyArray:
+    """An array that stays on disk. `chunk_shape` is that of the pieces that must be decoded whole, if there are any."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[tuple[slice, ...]], Any]
+    chunk_shape: tuple[int, ...] = ()
+
+    def __getitem__(self, index: tuple[slice, ...]) -> Any:
+        return self.read(index)
+
+
+@dataclass(frozen=True)
 class Recording:
     """`values` has a `shape` and a `dtype`, and gives an array for a tuple of slices, from any thread.
 
@@ -77,6 +92,8 @@ def name_and_unit(heading: str) -> tuple[str, str]:
 
 def role_of(name: str) -> Role | None:
     """What an axis or column of this name holds: "Time (s)", "valid_time" and "t_ms" are times; "t_0.5" is not."""
+    if re.fullmatch(r"Points[:_][012]", name):  # as ParaView exports x, y and z
+        return "space"
     words = re.findall(r"[^\W\d_]+|\d+", name_and_unit(name)[0].lower())
     if not words or any(word.isdigit() for word in words):
         return None

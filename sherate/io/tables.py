@@ -12,13 +12,15 @@ import pandas as pd
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_memory
-from sherate.io import cells
+from sherate.io import cells, dates
 from sherate.io.recording import Dimension, Options, Recording, Role, choose_variable, listed, name_and_unit, role_of
 
-_LONG_COLUMNS = 16  # at most
-_FOOTER_ROWS = 8
+_LONG_COLUMNS, _FOOTER_ROWS = 16, 8  # at most
 _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
+_SERIAL_DAYS = (15_000, 3_000_000)  # holds the day counts of spreadsheets and MATLAB, and Julian dates
 _POSITION = re.compile(r"((?:(?<![^\W_])[-\u2212])?(?:\d+(?:[.,]\d+)?|\B\.\d+)(?:[eE][-+]?\d+)?)")
+_LENGTH = re.compile(r"[ _]?([kcdmunµμ]?m|ft|in)(?![^\W_])")
+_IDENTITY = re.compile(r"(?i)(?:^|[\W_])(?:id|s/?n|serial(?: no| number)?|index|record)[\W_]*$|^#$")
 
 
 @dataclass
@@ -34,21 +36,26 @@ class Sheet:
         return self.header[column] if self.header else ""
 
     def title(self, column: int) -> str:
-        return self.name(column) or f"column {column + 1}"
+        return name_and_unit(self.name(column))[0] or f"column {column + 1}"
+
+    def numbers(self, column: int) -> Array:
+        return cells.numbers(self.frame[column], self.decimal)[0]
+
+    def repeats(self, column: int) -> bool:
+        return bool(self.frame[column].nunique() <= 0.6 * self.frame[column].count())
 
     def values(self, columns: Sequence[int]) -> Array:
-        """The numbers in `columns`, as [row, column]."""
+        """The numbers in `columns`, as [row, column]. Any other cell is refused."""
         values = np.empty((len(columns), len(self.frame)))
-        for place, column in enumerate(columns):
-            values[place], wrong = cells.numbers(self.frame[column], self.decimal)
-            cells.refuse_cell(self.frame[column], wrong, "a number")
+        for place, column in enumerate(self.frame[column] for column in columns):
+            values[place], wrong = cells.numbers(column, self.decimal)
+            cells.refuse_cell(column, wrong, "a number")
         return values.T
 
 
 def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
     """Read a DataFrame as its text would be read. An index that only counts the rows says nothing."""
-    counted = isinstance(frame.columns, pd.RangeIndex)
-    header = None if counted else [str(name) for name in frame.columns]
+    header = None if isinstance(frame.columns, pd.RangeIndex) else [str(name) for name in frame.columns]
     if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
         header = [str(name or "") for name in frame.index.names] + [str(name) for name in frame.columns]
         frame = frame.reset_index(allow_duplicates=True)
@@ -56,87 +63,102 @@ def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
     return from_sheet(Sheet(frame, header, options.decimal or ".", []), options)
 
 
-@np.errstate(over="ignore", invalid="ignore")  # guesses about the layout may meet any numbers
+@np.errstate(over="ignore", invalid="ignore")  # a test of the layout may meet any numbers
 def from_sheet(sheet: Sheet, options: Options) -> Recording:
-    kinds = {column: cells.kind_of_column(sheet.frame[column]) for column in sheet.frame}
-    columns = [column for column, kind in kinds.items() if kind != "words" or role_of(sheet.name(column)) == "path"]
-    if words := [sheet.title(column) for column in kinds if column not in columns]:
-        sheet.notes.append(f"Columns of words are ignored: {listed(words)}.")
+    kinds = {column: cells.kind_of_column(values) for column, values in sheet.frame.items()}
+    roles: dict[int, Role] = {column: role for column in kinds if (role := role_of(sheet.name(column)))}
+    kinds |= {
+        column: "date"
+        for column in roles
+        if options.date_format and (roles[column], kinds[column]) == ("time", "words")
+    }
+    columns = [
+        c
+        for c in kinds
+        if roles.get(c) == "path" or (kinds[c] != "words" and (c in roles or not _IDENTITY.search(sheet.name(c))))
+    ]
+    if ignored := [sheet.title(column) for column in sorted(kinds.keys() - columns)]:
+        sheet.notes.append(f"Columns of words or identifiers are ignored: {listed(ignored)}.")
     for end in (0, -1):  # the margins of a spreadsheet
         while columns and kinds[columns[end]] == "blank" and not sheet.name(columns[end]):
             columns.pop(end)
     if len(columns) < 2 or len(sheet.frame) < 2:
         raise InputError("The table has fewer than two rows or columns of numbers; a field needs times and sites.")
-    time, columns = _time_column(sheet, columns, [column for column in columns if kinds[column] == "date"])
-    roles: dict[int, Role] = {c: role for c in columns if (role := role_of(sheet.name(c)))}
-    if _is_long(sheet, columns, time, options):
+    time, columns = _time_column(sheet, columns, roles, [column for column in columns if kinds[column] == "date"])
+    if "u" in options.axes if options.axes else _is_long(sheet, columns, roles, time):
         return _from_long(sheet, columns, roles, time, options)
     return _from_wide(sheet, columns, time, options)
 
 
-def _time_column(sheet: Sheet, columns: list[int], dated: list[int]) -> tuple[int | None, list[int]]:
+def _time_column(
+    sheet: Sheet, columns: list[int], roles: dict[int, Role], dated: list[int]
+) -> tuple[int | None, list[int]]:
     """Find the times, joining them if they are spread over columns, and drop the columns that only repeat them."""
     parts = {name: column for column in columns if (name := sheet.name(column).lower()) in _DATE_PARTS}
     if not dated and parts.keys() >= {"year", "month", "day"}:
         dated = list(parts.values())
         numbers = pd.DataFrame(sheet.values(dated), sheet.frame.index, list(parts))
         sheet.frame[dated[0]] = pd.to_datetime(numbers, errors="coerce")
-    elif len(dated) > 1 and cells.is_clock(sheet.frame[dated[1]]):
-        day, clock = (cells.as_text(sheet.frame[column]) for column in dated[:2])
-        sheet.frame[dated[0]] = (day + " " + clock).str.strip()
-    named = [column for column in columns if role_of(sheet.name(column)) == "time"]
+    elif len(dated) > 1 and (clock := cells.as_text(sheet.frame[dated[1]])).str.match(r"\d+:").mean() > 0.5:
+        sheet.frame[dated[0]] = (
+            cells.as_text(sheet.frame[dated[0]]).str.removesuffix(" 00:00:00") + " " + clock
+        ).str.strip()
+    named = [column for column in columns if roles.get(column) == "time"]
     if dated or len(named) > 1:  # beside another time, T is a temperature
-        named = [column for column in named if name_and_unit(sheet.name(column))[0] != "T"]
+        named = [column for column in named if sheet.title(column) != "T"]
     time = min(dated or named, key=lambda c: bool(re.search("frame|step", sheet.name(c).lower())), default=None)
     columns = [column for column in columns if column == time or column not in (*dated, *named)]
-    is_index = columns[2:] and columns[0] != time and not role_of(sheet.name(columns[0]))
-    if is_index and np.all(np.diff(cells.numbers(sheet.frame[columns[0]].dropna(), sheet.decimal)[0]) == 1):
-        follows = time is not None or role_of(sheet.name(columns[1])) == "space"
-        if follows or (len(columns) == 4 and _repeats(sheet, columns[1]) and _repeats(sheet, columns[2])):
-            columns.pop(0)
+    if columns[2:] and columns[0] not in (time, *roles) and np.all(np.diff(sheet.numbers(columns[0])[:1000]) == 1):
+        follows = time is not None or roles.get(columns[1]) == "space"
+        if follows or (len(columns) == 4 and sheet.repeats(columns[1]) and sheet.repeats(columns[2])):
+            columns.pop(0)  # it only counts the rows
     return time, columns
 
 
-def _repeats(sheet: Sheet, column: int) -> bool:
-    return bool(sheet.frame[column].nunique() <= 0.6 * sheet.frame[column].count())
-
-
-def _is_long(sheet: Sheet, columns: list[int], time: int | None, options: Options) -> bool:
-    if options.axes is not None:
-        return "u" in options.axes
+def _is_long(sheet: Sheet, columns: list[int], roles: dict[int, Role], time: int | None) -> bool:
     if not 3 <= len(columns) <= _LONG_COLUMNS:
         return False
-    repeats = [column for column in columns if _repeats(sheet, column)]
-    if time is not None:
-        return time in repeats and len(repeats) > 1
-    keys = columns[:2]
-    return len(columns) == 3 and repeats[:2] == keys and not sheet.frame[keys].dropna().duplicated().any()
+    repeats = [column for column in columns if sheet.repeats(column)]
+    if time is None:
+        return (
+            len(columns) == 3
+            and repeats[:2] == columns[:2]
+            and not sheet.frame[columns[:2]].dropna().duplicated().any()
+        )
+    if sum(bool(_POSITION.search(sheet.name(c))) and c not in roles for c in columns) > len(columns) / 2:
+        return False  # the headings hold positions
+    has_positions = any(roles.get(c) == "space" for c in repeats) and not set(columns) <= {time, *roles}
+    return has_positions or (time in repeats and len(repeats) > 1)
 
 
 def _labels(sheet: Sheet, column: int, options: Options) -> tuple[Array, str]:
     """The times or positions in a column, and their unit. Rows without one, such as totals, leave the sheet."""
-    text = sheet.frame[column]
-    if cells.kind_of_column(text) == "date" or (options.date_format and role_of(sheet.name(column)) != "space"):
-        labels, unit = cells.seconds(text, options.date_format), "s"
-        wrong = np.isnan(labels) & text.notna().to_numpy()
+    text, name, unit = sheet.frame[column], sheet.name(column).lower(), "s"
+    form = options.date_format or ("%H:%M" if "hh:mm" in name or options.dt else "%M:%S" if "mm:ss" in name else None)
+    if text.dtype.kind in "Mm":
+        labels, wrong = (text - text.min()).dt.total_seconds().to_numpy(), np.zeros(len(text), bool)
+    elif cells.kind_of_column(text) == "date" or (options.date_format and role_of(name) != "space"):
+        labels = dates.seconds(cells.as_text(text), form)
+        wrong = np.isnan(labels) & (cells.as_text(text) != "").to_numpy()
     else:
         (labels, wrong), unit = cells.numbers(text, sheet.decimal), name_and_unit(sheet.name(column))[1]
-        if (packed := cells.packed_dates(labels)) is not None:
-            labels, unit = packed, "s"
+        if (packed := dates.unpacked(labels)) is not None:
+            labels, unit = dates.seconds(packed, None), "s"
+        elif not unit and "date" in name and not np.any((labels < _SERIAL_DAYS[0]) | (labels > _SERIAL_DAYS[1])):
+            unit = "days"
     known = np.isfinite(labels)
-    last = np.flatnonzero(known).max(initial=-1)
-    if last >= max(0, len(known) - 1 - _FOOTER_ROWS):
-        wrong[last + 1 :] = False
     remedy = "give the dates' own --date-format" if options.date_format else "correct it, or delete the line"
-    cells.refuse_cell(text, wrong, f"like the rest of {sheet.title(column)!r}", remedy)
+    cells.refuse_cell(text, wrong & ~_is_footer(known), f"like the rest of {sheet.title(column)!r}", remedy)
     if not known.all():
-        dropped = sheet.frame[~known].dropna(how="all").index
-        if len(dropped):
-            sheet.notes.append(
-                f"Lines without a time or position are ignored: {listed(list(dropped))}.".replace("'", "")
-            )
+        if dropped := list(sheet.frame[~known].dropna(how="all").index):
+            sheet.notes.append(f"Lines without a time or position are ignored: {listed(dropped)}.".replace("'", ""))
         sheet.frame = sheet.frame[known]
     return labels[known], unit
+
+
+def _is_footer(is_data: Array) -> Array:
+    last = np.flatnonzero(is_data).max(initial=-1)
+    return np.asarray((np.arange(len(is_data)) > last) & (last >= max(0, len(is_data) - 1 - _FOOTER_ROWS)))
 
 
 def _from_long(
@@ -147,182 +169,169 @@ def _from_long(
             found = listed([sheet.title(column) for column in columns])
             raise InputError(f"The columns of numbers are {found}; give --axes a name for each, such as time,x,u.")
         keys = {c: role for c, name in zip(columns, options.axes, strict=True) if (role := role_of(name))}
-        value = columns[options.axes.index("u")]
+        values = [columns[options.axes.index("u")]]
     else:
-        keys = {c: role for c, role in roles.items() if c in columns and role != "time"}
-        keys = {c: role for c, role in keys.items() if sheet.title(c) != options.variable and _repeats(sheet, c)}
-        rest = [column for column in columns if column not in keys and column != time]
-        keys[rest.pop(0) if time is None and rest else time or 0] = "time"
-        if "space" not in keys.values() and len(rest) > 1:
-            keys[min(rest, key=lambda column: sheet.frame[column].nunique())] = "space"
+        rest = [c for c in columns if c != time and sheet.title(c) != options.variable]
+        keys = {c: roles[c] for c in rest if roles.get(c, "time") != "time" and sheet.repeats(c)}
+        keys[next((c for c in rest if c not in keys), columns[0]) if time is None else time] = "time"
+        sizes = {c: size for c in rest if c not in keys and (size := sheet.frame[c].nunique()) > 1}
+        if "space" not in keys.values() and len(sizes) + bool(options.variable) > 1:
+            keys[min(sizes, key=sizes.__getitem__)] = "space"
         # A column such as "height" holds the field itself if nothing else can.
-        rest = [column for column in rest if column not in keys] or [max(keys)]
-        titles = [name_and_unit(sheet.title(column))[0] for column in rest]
-        value = rest[titles.index(choose_variable(titles, options.variable, "column"))]
-        keys.pop(value, None)
-    order = sorted(keys, key=lambda column: ("path", "time", "space").index(keys[column]))
-    units = {}
-    for column in order:
-        if keys[column] == "path":
-            sheet.frame = sheet.frame.assign(path=pd.factorize(sheet.frame[column], sort=False)[0])
-            sheet.frame[column], units[column] = sheet.frame.pop("path"), ""
-        else:
-            labels, units[column] = _labels(sheet, column, options)
-            sheet.frame = sheet.frame.copy(deep=False)
-            sheet.frame[column] = _merged(labels)
-    places, labels_along = zip(*(pd.factorize(sheet.frame[column], sort=True) for column in order), strict=True)
-    shape = tuple(len(labels) for labels in labels_along)
-    if math.prod(shape) > 100 * len(sheet.frame):
+        values = [c for c in columns if c not in keys and (c in sizes or c not in rest)] or [max(keys)]
+    order = sorted(keys.keys() - values, key=lambda column: (("path", "time", "space").index(keys[column]), column))
+    units = dict.fromkeys(order, "")
+    for column in (column for column in order if keys[column] != "path"):
+        labels, units[column] = _labels(sheet, column, options)
+        sheet.frame = sheet.frame.copy(deep=False)
+        sheet.frame[column] = labels
+    sheet.frame = sheet.frame.dropna(subset=order)
+    places, along = zip(*(_distinct(sheet.frame[column], keys[column]) for column in order), strict=True)
+    shape = tuple(map(len, along))
+    sites = {sheet.title(c): size for c, size in zip(order, shape, strict=True) if keys[c] == "space"}
+    if set(sites.values()) == {1}:
+        raise InputError(f"The column {min(sites)!r} has one value, so there is one site; a field needs several.")
+    if not 0 < math.prod(shape) <= 100 * len(sheet.frame):
         raise InputError(
             f"The {len(sheet.frame):,} rows fill under 1% of a grid of shape {shape}; "
             "round the times and positions to a common grid, or name the columns with --axes."
         )
     require_memory("The field", 16 * math.prod(shape), "keep a part of it")
-    flat = _placed(sheet, np.ravel_multi_index(places, shape), sheet.values([value])[:, 0], math.prod(shape))
-    dimensions = [
-        Dimension(name_and_unit(sheet.title(column))[0], keys[column], np.asarray(labels), units[column])
-        for column, labels in zip(order, labels_along, strict=True)
-    ]
+    titles = [sheet.title(column) for column in values]
+    value = values[titles.index(choose_variable(titles, None if options.axes else options.variable, "column"))]
+    flat = _placed(sheet, np.ravel_multi_index(places, shape), sheet.values([value])[:, 0], math.prod(shape), [value])
+    dimensions = [Dimension(sheet.title(c), keys[c], labels, units[c]) for c, labels in zip(order, along, strict=True)]
     notes = [*sheet.notes, f"The table is long, and u is {sheet.title(value)!r}."]
     return Recording(flat.reshape(shape), dimensions, name_and_unit(sheet.name(value))[1], notes=notes, arranged=True)
 
 
-def _merged(labels: Array) -> Array:
-    """Make labels equal where only the last bits part them, as in 0.3 and 0.1 + 0.2."""
-    distinct, inverse = np.unique(labels / 2, return_inverse=True)  # halved, so that no difference overflows
-    new = np.r_[True, np.diff(distinct) > 1e-14 * np.abs(distinct).max(initial=0)][: distinct.size]
-    return np.asarray(2 * distinct[new][np.cumsum(new) - 1][inverse])
+def _distinct(column: cells.Column, role: Role) -> tuple[Array, Array]:
+    """Each row's place among the labels, and the labels. Rounding does not part 0.3 from 0.1 + 0.2."""
+    places, labels = pd.factorize(column.to_numpy(), sort=role != "path")
+    if role == "path":
+        return places, np.arange(len(labels))
+    new = np.r_[True, np.diff(labels / 2) > 1e-14 * np.abs(labels / 2).max(initial=0)][: labels.size]
+    return (np.cumsum(new) - 1)[places], labels[new]
 
 
-def _placed(sheet: Sheet, places: Array, rows: Array, count: int) -> Array:
+def _placed(sheet: Sheet, places: Array, rows: Array, count: int, own: Sequence[int]) -> Array:
     """Put each row in its place. Where two disagree about one place, as when clocks go back, neither is trusted."""
     table = np.full((count, *rows.shape[1:]), np.nan)
     table[places] = rows
-    if np.bincount(places).max(initial=0) > 1:
-        differ = ~((table[places] == rows) | (np.isnan(table[places]) & np.isnan(rows))).reshape(len(rows), -1).all(1)
-        if differ.mean() > 0.05:
-            first, *_, last = sheet.frame.index[places == places[differ][0]]
+    if np.bincount(places).max(initial=0) < 2:
+        return table
+    differ = ~((table[places] == rows) | (np.isnan(table[places]) & np.isnan(rows))).reshape(len(rows), -1).all(1)
+    for column in (column for column in sheet.frame if differ.any() and column not in own and sheet.repeats(column)):
+        if not pd.MultiIndex.from_arrays([places, sheet.frame[column]]).has_duplicates:
             raise InputError(
-                f"Lines {first} and {last} give different values for the same time; save the times with more digits, "
-                "or give --dt if the rows are evenly spaced frames."
+                f"The column {sheet.title(column)!r} splits the table into {listed(sheet.frame[column].unique())}; "
+                "keep the rows of one, or name it 'path' for independent runs, or 'y' for a direction of space."
             )
-        table[places[differ]] = np.nan
-        if differ.any():
-            sheet.notes.append(f"Times that occur twice with different values are read as missing: {differ.sum():,}.")
+    if differ.mean() > 0.05:
+        first, *_, last = sheet.frame.index[places == places[differ][0]]
+        raise InputError(
+            f"Lines {first} and {last} give different values for the same time; save the times with more digits, "
+            "or give --dt if the rows are evenly spaced frames."
+        )
+    table[places[differ]] = np.nan
+    if differ.any():
+        sheet.notes.append(f"Times that occur twice with different values are read as missing: {differ.sum():,}.")
     return table
 
 
 def _from_wide(sheet: Sheet, columns: list[int], time: int | None, options: Options) -> Recording:
-    if sheet.header is None:
-        _promote_first_row(sheet, columns, time)
+    if sheet.header is None and time is None:
+        _promote_first_row(sheet, columns)
     key = time if time is not None else columns[0] if _labels_rows(sheet, columns) else None
     columns, across, unit = _heading_labels(sheet, [column for column in columns if column != key], options)
     if key is None:
-        sheet.frame = sheet.frame[~_is_remark(sheet, columns)]
+        first, wrong = cells.numbers(sheet.frame[columns[0]], sheet.decimal)
+        footer = _is_footer(np.isfinite(first))
+        sheet.frame = sheet.frame[~(footer & wrong[footer].any())]
         values, down = sheet.values(columns), Dimension()
         filled = np.flatnonzero(~np.isnan(values).all(axis=1))
         values = values[filled.min(initial=len(values)) : filled.max(initial=0) + 1]
     else:
         labels, label_unit = _labels(sheet, key, options)
         role = "time" if key == time else role_of(sheet.name(key))
-        name = name_and_unit(sheet.name(key))[0] or "the first column"
         if role == "space" and across.role is None and across.labels is not None and options.axes is None:
             raise InputError(
-                f"The corner {name[:40]!r} may name the first column or the header; "
+                f"The corner {sheet.title(key)[:40]!r} may name the first column or the header; "
                 "give --axes x,time if each row is a site, or --axes time,x if it is a time."
             )
-        values, distinct = sheet.values(columns), np.unique(labels)
-        if options.dt is None or distinct.size > 0.95 * labels.size:
-            values, labels = _placed(sheet, np.searchsorted(distinct, labels), values, distinct.size), distinct
-        down = Dimension(name, role, labels, label_unit)
+        values, (distinct, places) = sheet.values(columns), np.unique(labels, return_inverse=True)
+        if not np.array_equal(distinct, labels) and (options.dt is None or distinct.size > 0.95 * labels.size):
+            values, labels = _placed(sheet, places, values, distinct.size, [key, *columns]), distinct
+        down = Dimension(sheet.title(key), role, labels, label_unit)
     if down.role == "time":  # so headings such as T_0.5 are temperatures
         across = dataclasses.replace(across, role="space")
-    if across.labels is not None:
-        order = np.argsort(across.labels, kind="stable")
-        values, across = values[:, order], dataclasses.replace(across, labels=across.labels[order])
-    return Recording(np.ascontiguousarray(values), [down, across], unit, notes=sheet.notes)
-
-
-def _is_remark(sheet: Sheet, columns: list[int]) -> Array:
-    """Rows at the end that begin with words, where there is no column of times to tell them by."""
-    wrong = cells.numbers(sheet.frame[columns[0]], sheet.decimal)[1]
-    data = np.flatnonzero(~wrong & sheet.frame[columns[0]].notna().to_numpy())
-    return np.arange(len(wrong)) > data.max(initial=0) if wrong[data.max(initial=0) :].any() else np.zeros_like(wrong)
+    return Recording(values, [down, across], unit, notes=sheet.notes)
 
 
 def _is_ruler(values: Array) -> bool:
     """Whether numbers advance in mostly equal steps, as labels do and a noisy field does not."""
     steps = np.diff(values[np.isfinite(values)])
-    if steps.size < 2 or not (usual := np.median(steps)):
-        return False
-    return bool(np.mean(steps / usual > 0) >= 0.95 and np.mean(np.abs(steps / usual - 1) < 0.1) >= 0.6)
-
-
-def _first_column(sheet: Sheet, columns: list[int]) -> Array:
-    return cells.numbers(sheet.frame[columns[0]], sheet.decimal)[0]
+    usual = np.median(steps) if steps.size > 1 else 0
+    return bool(usual and np.mean(steps / usual > 0) >= 0.95 and np.mean(np.abs(steps / usual - 1) < 0.1) >= 0.6)
 
 
 def _labels_rows(sheet: Sheet, columns: list[int]) -> bool:
     """Whether the first column holds times or positions, and not the field's first site."""
-    first, second = sheet.name(columns[0]), sheet.name(columns[1])
-    if sheet.header and _POSITION.search(second):
+    first, second = (_signed(sheet.name(column)) for column in columns[:2])
+    if _POSITION.search(second):
         return _POSITION.sub("", first) != _POSITION.sub("", second) or not first
-    return role_of(first) == "space" or _is_ruler(_first_column(sheet, columns))
+    return role_of(first) == "space" or _is_ruler(sheet.numbers(columns[0]))
 
 
-def _promote_first_row(sheet: Sheet, columns: list[int], time: int | None) -> None:
-    """Make the first row the header, if it holds the positions and nothing else."""
-    row = np.array([cells.numbers(sheet.frame[column].iloc[:1], sheet.decimal)[0][0] for column in columns])
-    down = _first_column(sheet, columns)
-    keyed = time is None and _is_ruler(down[1:])
-    if (
-        keyed
-        and abs((down[1] - down[0]) / (down[2] - down[1] or 1) - 1) < 0.1
-        and not _stands_apart(sheet, columns, row)
-    ):
-        return
-    if time is None and np.isfinite(row[keyed:]).all() and _is_ruler(row[keyed:]):
-        sheet.header = [""] * sheet.frame.shape[1]
-        for column, position in zip(columns[keyed:], row[keyed:], strict=True):
-            sheet.header[column] = repr(float(position))
-        sheet.frame = sheet.frame.iloc[1:]
+def _promote_first_row(sheet: Sheet, columns: list[int]) -> None:
+    """Make the first row the header, if it holds the positions and is not a linear initial value."""
+    top = np.array([cells.numbers(sheet.frame[column].iloc[:3], sheet.decimal)[0] for column in columns]).T
+    keyed = _is_ruler(sheet.numbers(columns[0])[1:])
+    if keyed and abs((top[1, 0] - top[0, 0]) / (top[2, 0] - top[1, 0] or 1) - 1) < 0.1:
+        first_change, second_change = np.nansum(np.abs(np.diff(top[:, 1:], axis=0)), axis=1)
+        if first_change <= 3 * second_change:
+            return
+    if np.isfinite(top[0, keyed:]).all() and _is_ruler(top[0, keyed:]):
+        positions = dict(zip(columns[keyed:], map(repr, top[0, keyed:].tolist()), strict=True))
+        sheet.header, sheet.frame = [positions.get(column, "") for column in sheet.frame], sheet.frame.iloc[1:]
         sheet.notes.append("The first row is evenly spaced, and is taken as the positions.")
 
 
-def _stands_apart(sheet: Sheet, columns: list[int], row: Array) -> bool:
-    """Whether `row` is further from the next than a first frame would be: a linear initial value is not."""
-    second, third = (
-        np.array([cells.numbers(sheet.frame[column].iloc[n : n + 1], sheet.decimal)[0][0] for column in columns[1:50]])
-        for n in (1, 2)
-    )
-    return bool(np.nansum(np.abs(row[1:50] - second)) > 3 * np.nansum(np.abs(second - third)))
+def _signed(heading: str) -> str:
+    """A spreadsheet shows -1.5 as (1.5)."""
+    return re.sub(r"^\(([\d.,]+)\)$", r"-\1", heading[:200])
 
 
 def _heading_labels(sheet: Sheet, columns: list[int], options: Options) -> tuple[list[int], Dimension, str]:
-    """Find the field's columns, the positions (or times) in their headings, and the unit of their values."""
-    names = [sheet.name(column) for column in columns]
-    if all(cells.kind_of(name) == "date" for name in names):
-        return columns, Dimension("the header", "time", cells.seconds(pd.Series(names), options.date_format), "s"), ""
-    families: dict[tuple[str, ...], dict[int, list[str]]] = defaultdict(dict)
-    for column, name in zip(columns, names, strict=True):
-        parts = _POSITION.split(name[:200])
-        if len(parts) > 1:
-            families[tuple(parts[::2])][column] = parts[1::2]
-    stems = {"".join(words).strip(" _=-") or "u": words for words, members in families.items() if len(members) > 1}
-    if not stems or (len(stems) == 1 and 2 * sum(len(families[words]) for words in stems.values()) < len(columns)):
+    """Find the field's columns, in the order of the positions (or times) in their headings, and the unit of u."""
+    names = {column: sheet.name(column) for column in columns}
+    if all(cells.kind_of(name) == "date" for name in names.values()):
+        times = dates.seconds(pd.Series(list(names.values())), options.date_format)
+        return [columns[n] for n in np.argsort(times)], Dimension("the header", "time", np.sort(times), "s"), ""
+    families: dict[tuple[str, ...], dict[int, list[float]]] = defaultdict(dict)
+    for column, parts in ((column, _POSITION.split(_signed(name))) for column, name in names.items()):
+        families[tuple(parts[::2])][column] = [float(n.replace(",", ".").replace("\u2212", "-")) for n in parts[1::2]]
+    sizes = {words: len(members) for words, members in families.items() if len(words) > 1 and len(members) > 1}
+    if not sizes or (len(sizes) == 1 and 2 * sum(sizes.values()) < len(columns)):
         return columns, Dimension(), ""
-    largest = max(len(families[words]) for words in stems.values())
-    major = [stem for stem, words in stems.items() if options.variable or 2 * len(families[words]) > largest]
-    words = stems[choose_variable(major, options.variable, "set of columns")]
-    members = families[words]
-    if others := [name for column, name in zip(columns, names, strict=True) if column not in members]:
+    stems = {
+        "".join(w).strip(" _=-") or "u": w for w in sizes if options.variable or 2 * sizes[w] > max(sizes.values())
+    }
+    words = stems[choose_variable(list(stems), options.variable, "set of columns")]
+    members, table = list(families[words]), np.array(list(families[words].values())).T
+    if others := [name for column, name in names.items() if column not in families[words]]:
         sheet.notes.append(f"Columns without a position in the same form are ignored: {listed(others)}.")
-    table = np.array([[float(n.replace(",", ".").replace("\u2212", "-")) for n in row] for row in members.values()])
-    varying = int(np.argmax([np.unique(numbers).size for numbers in table.T]))
-    if np.unique(table[:, varying]).size < len(table):
-        raise InputError(f"Headings such as {sheet.name(next(iter(members)))!r} repeat a position; make each distinct.")
-    after, value_unit = name_and_unit("_" + words[varying + 1])
-    before = re.sub(r"[\W_]+$", "", words[varying])
-    role: Role | None = "time" if before == "t" or before.lower() in ("time", "frame") else None
-    unit = after.strip(" _()[]") if len(after) < 12 else ""
-    return list(members), Dimension("the header", role, table[:, varying], unit), value_unit
+    varying = [n for n, numbers in enumerate(table) if np.ptp(numbers) and not _IDENTITY.search(words[n])]
+    varying = [n for n in varying if _LENGTH.match(words[n + 1])] or varying
+    if len(varying) != 1 or np.unique(table[varying[0]]).size < len(members):
+        if varying and options.dx is None:
+            raise InputError(
+                f"Headings such as {names[members[0]]!r} hold more than one number that may be the position, or repeat "
+                "one; leave one distinct number in each, or give --dx if the columns are evenly spaced and in order."
+            )
+        return members, Dimension(), ""
+    (at,), order = varying, np.argsort(table[varying[0]])
+    after, value_unit = name_and_unit("_" + words[at + 1])
+    role: Role | None = "time" if re.fullmatch(r"(t|(?i:time|frame))[\W_]*", words[at]) else None
+    unit = length[1] if (length := _LENGTH.match(words[at + 1])) else after.strip(" _()[]") * (len(after) < 12)
+    return [members[n] for n in order], Dimension("the header", role, table[at][order], unit), value_unit

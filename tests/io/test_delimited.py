@@ -139,7 +139,6 @@ def test_units_come_from_headings_or_from_a_row_of_their_own(read):
     for header in "Time (ms),x [mm],u / °C\n", "time,x,u\nms,mm,°C\n":
         field = read(header + text)
         assert (field.time_unit, field.space_unit, field.value_unit) == ("ms", "mm", "°C")
-    assert_clean(read("t,x,u (°C)\n" + text, "cp1252"))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sherate import InputError
-from sherate.io import numpy_files
+from sherate.io import arrangement, numpy_files
 from sherate.io.fields import as_field, read_field
 from sherate.model import field as field_module
 
@@ -24,6 +24,7 @@ T, X = 3 + 0.25 * np.arange(40), -1 + 0.5 * np.arange(12)
 def small_blocks(monkeypatch):
     """So that small arrays take the paths of large ones."""
     monkeypatch.setattr(field_module, "BLOCK_VALUES", 36)
+    monkeypatch.setattr(arrangement, "_SMALL_VALUES", 0)
     monkeypatch.setattr(numpy_files, "_MAPPED_BYTES", 200)
 
 
@@ -271,6 +272,8 @@ def test_a_header_that_promises_too_much_is_refused_unread(tmp_path):
     with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
         file.createDimension("t", 10**11)
         file.createVariable("t", "f8", ["t"], chunksizes=[1000])
+        file.createDimension("x", 2)
+        file.createVariable("u", "f8", ["t", "x"], chunksizes=[1000, 2])
     labelled().to_netcdf(tmp_path / "b.nc", format="NETCDF3_CLASSIC")
     (tmp_path / "b.nc").write_bytes((tmp_path / "b.nc").read_bytes()[:3000])
     for path in tmp_path.iterdir():
