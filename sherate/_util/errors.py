@@ -6,6 +6,10 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from numbers import Integral, Real
 
+from sherate._util.memory import free_memory
+
+_USABLE_SHARE = 0.8  # of the free memory; the rest is for temporary arrays
+
 
 class InputError(ValueError):
     """Bad input. The message is one line: the cause, then the remedy."""
@@ -47,8 +51,9 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 def require_memory(what: str, size: float, remedy: str) -> None:
     """Refuse, before any work, a job of `size` bytes that this machine cannot hold."""
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if size > 0.8 * free:
-        raise InputError(f"{what} needs {size / 1e9:.3g} GB of memory and {free / 1e9:.3g} GB is free; {remedy}.")
+    free = free_memory()
+    if size > _USABLE_SHARE * free:
+        raise InputError(
+            f"{what} needs {size / 1e9:.3g} GB of memory, and may take only {_USABLE_SHARE * free / 1e9:.3g} GB, "
+            f"which is {_USABLE_SHARE:.0%} of what is free for this job; {remedy}."
+        )

@@ -1,17 +1,24 @@
 """The `sherate` command. Each subcommand imports its workflow only when it runs, so that help is instant."""
 
+import codecs
 import gc
+import io
+import json
 import os
 import sys
+import unicodedata
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from sherate._util.atomic import unwinding_when_stopped
 from sherate._util.errors import InputError
 from sherate.cli import COMMANDS
 
 BAD_INPUT, INTERRUPTED = 2, 130
+_SPELLINGS = {"²": "^2", "³": "^3", "µ": "u", "°": "deg", "±": "+-", "≤": "<=", "≥": ">=", "→": "->", "…": "..."}
+_UsageError: Any = typer.BadParameter.__base__  # Typer does not export it
 
 app = typer.Typer(
     help="Verify, measure and improve estimators of sigma(u) in the stochastic heat equation.",
@@ -43,16 +50,52 @@ for _name in COMMANDS:
 
 def main() -> None:
     gc.set_threshold(200_000, 50, 50)  # importing the numerical libraries makes many objects and little garbage
+    _spell_out_what_the_terminal_lacks()
     try:
-        app()
+        with unwinding_when_stopped():
+            status = app(standalone_mode=False)
+    except _UsageError as error:
+        error.show()
+        status = _failed(error.format_message(), BAD_INPUT)
     except (InputError, OSError, MemoryError) as error:
         from sherate._util.evidence import printable
 
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(BAD_INPUT)
-    except SystemExit as stop:
-        if stop.code == INTERRUPTED:
-            os._exit(INTERRUPTED)  # scratch files are gone by now; do not wait for the threads
+        message = str(error) or "The memory ran out; ask for less."
+        print(f"Error: {printable(message)}", file=sys.stderr)
+        status = _failed(message, BAD_INPUT)
+    except Exception as error:  # a fault of ours, or of the user's own code, for which the traceback is needed
+        _failed(f"{type(error).__name__}: {error}", 1)
         raise
     finally:
         gc.freeze()  # spares half a second of collecting at exit
+    if status == INTERRUPTED:
+        _failed("Interrupted.", INTERRUPTED)
+        os._exit(INTERRUPTED)  # scratch files are gone by now; do not wait for the threads
+    sys.exit(status)
+
+
+def _failed(message: str, status: int) -> int:
+    """A script that asked for --json gets an object on standard output, whatever happens."""
+    if "--json" in sys.argv[1:]:
+        print(json.dumps({"error": message, "status": status}, indent=1), flush=True)
+    return status
+
+
+def _spell_out_what_the_terminal_lacks() -> None:
+    """Output that is redirected on Windows is in a code page such as cp1250, which has no Greek or superscripts."""
+
+    def spelled(error: UnicodeError) -> tuple[str, int]:
+        assert isinstance(error, UnicodeEncodeError)
+        return "".join(map(_in_ascii, error.object[error.start : error.end])), error.end
+
+    codecs.register_error("sherate.spelled", spelled)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="sherate.spelled")
+
+
+def _in_ascii(letter: str) -> str:
+    name = unicodedata.name(letter, "")
+    if name.startswith("GREEK SMALL LETTER"):
+        return name.split()[-1].lower()
+    return _SPELLINGS.get(letter) or letter.encode("ascii", "backslashreplace").decode()

@@ -173,6 +173,8 @@ def _dimensions(
     elif len(long) == 3 and letters[long[0]] not in scales:  # slices a known distance apart are not frames
         times = stated = long[:1]
         notes.append("The pages are taken as the frames of a film; --axes says otherwise.")
+    elif len(long) > 2:
+        raise InputError(f"None of the image's axes {letters} is time; say which is with --axes, such as time,y,x.")
     else:
         times = long[:1]
     for axis in times:

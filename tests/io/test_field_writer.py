@@ -102,3 +102,46 @@ def test_refusals_come_before_any_work(tmp_path, name, frames, message):
     with pytest.raises(sherate.InputError, match=message):
         write_field(dataclasses.replace(counting(1, frames), blocks=None), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@SUFFIXES
+@pytest.mark.parametrize(
+    ("settings", "version"),
+    [({}, 1), ({"reaction": "-u"}, 2), ({"correlation_length": 0.2, "boundary": "periodic"}, 2)],
+)
+def test_a_setting_that_format_1_lacks_needs_format_2(tmp_path, suffix, settings, version):
+    path = tmp_path / f"a{suffix}"
+    field = sherate.simulate("1", nx=8, frames=3, t_end=0.01, rng=1, out=path, **settings)
+    with np.load(path) if suffix == ".npz" else xr.open_dataset(path) as file:
+        assert (file["sherate_format"] if suffix == ".npz" else file.sherate_format) == version
+    assert read_field(path).settings == field.settings
+
+
+@SUFFIXES
+def test_only_an_unchanged_file_of_the_same_origin_is_replaced(tmp_path, suffix):
+    path, simulated = tmp_path / f"a{suffix}", sherate.stream("1", nx=8, frames=3, t_end=0.01, rng=1)
+
+    def assert_refused(field, message="would be lost.*--overwrite", **options):
+        before = path.read_bytes()
+        with pytest.raises(sherate.InputError, match=message):
+            write_field(field, path, **options)
+        assert path.read_bytes() == before
+
+    def edit(name, change):
+        if suffix == ".npz":
+            with np.load(path) as archive:
+                arrays = dict(archive)
+            np.savez(path, **arrays | {name: change(arrays)})
+        else:
+            dataset = xr.load_dataset(path)
+            dataset.assign({name: change(dataset)}).to_netcdf(path)
+
+    for _ in range(2):
+        write_field(counting(1, 3), path)
+    assert_refused(simulated)
+    assert_refused(read_field(path), "is an input", overwrite=True)
+    for name, change in ("u", lambda file: file["u"] + 1), ("mine", lambda file: file["u"]):
+        write_field(simulated, path, overwrite=True)
+        write_field(simulated, path)
+        edit(name, change)
+        assert_refused(simulated)
