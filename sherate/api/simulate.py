@@ -7,11 +7,13 @@ from pathlib import Path
 from numpy.typing import ArrayLike, DTypeLike
 
 from sherate._util.arrays import Seed
+from sherate._util.parallel import thread_count
 from sherate.model.field import Field
 from sherate.model.formula import Formula
 from sherate.model.model import ModelLike
 from sherate.model.operator import Coefficients
 from sherate.simulation.ensemble import stream
+from sherate.simulation.paths import Paths
 
 
 def simulate(
@@ -112,12 +114,15 @@ def simulate(
         rng=rng,
         noise=noise,
     )
+    assert isinstance(field.blocks, Paths)
+    paths_of_run = dataclasses.replace(field.blocks, threads=max(1, thread_count(threads) // field.paths))
+    field = dataclasses.replace(field, blocks=paths_of_run)
     if out is not None:
         from sherate.io.fields import write_field
 
         write_field(field, Path(out), threads=threads, overwrite=overwrite)
         return field
-    values = field.load(threads)
+    values = paths_of_run.load(field.paths, threads)
     held = dataclasses.replace(field, blocks=Field.of(values, dt=field.dt, axes=field.axes).blocks)
     vars(held)["u"] = values  # spares the cached property a second copy
     return held

@@ -1,26 +1,117 @@
-"""Riesz noise on a lattice, by circulant embedding of its exact cell averages."""
+"""Coloured noise on a lattice, with the exact covariance of its cell averages, by circulant embedding.
+
+On a torus of m sites a side the covariance has the Fourier modes as its eigenvectors. With eigenvalues S[k] and
+independent complex normals z[k], the real and the imaginary part of
+
+    sum over k of sqrt(S[k] / m^d) z[k] exp(-2 pi i k . j / m)
+
+are two independent frames of noise. A periodic grid is its own torus. A bounded grid is cut from a torus so large
+that the way round it adds nothing to the covariance.
+"""
 
 import dataclasses
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import cycle
 
 import numpy as np
 from scipy import fft
 
 from sherate._util.arrays import Array
 from sherate._util.errors import require_memory
+from sherate._util.parallel import map_in_order
 from sherate.model.noise import Noise
-from sherate.simulation._jit.streams import normals
+from sherate.simulation._jit import SINGLE, Layout, LineTransforms, has_fast_transform, normals, skip_normals
 
 _BATCH_VALUES = 2**15  # of the torus, transformed in one call
+_FAST_LINES = 16  # the fast transform takes so many lines at a time
 _FEW_MODES = 96  # up to here a product with a matrix is quicker than a fast Fourier transform
+_LEAST_SHARED = 2**17  # sites and steps in a batch that is worth handing to another thread
+
+
+def coloured_rows(state: Array, noise: Noise, layout: Layout, threads: int = 1) -> Iterator[Array]:
+    """Yield batches [step, span] of noise with variance 1, without end. Each is valid until the next is asked for."""
+    grid = layout.grid
+    half_torus = fft.next_fast_len(-(-noise.embedding(layout.sites, grid.dx) // 2), real=True)
+    torus = layout.sites if grid.boundary == "periodic" else 2 * half_torus
+    modes = noise.axis_modes(torus, grid.dx)
+
+    def sampler() -> _Sampler:
+        if modes is not None and modes <= _FEW_MODES:
+            return _FewModes(layout, _axis_basis(noise, grid.dx, torus, layout.sites, modes))
+        return _AllModes(layout, _amplitudes(noise, grid.dx, torus))
+
+    first = sampler()
+    while threads == 1 or first.rows.size < _LEAST_SHARED:
+        yield first.draw(state)
+
+    def batches(samplers: list[_Sampler]) -> Iterator[tuple[_Sampler, Array]]:
+        for each in cycle(samplers):
+            yield each, state.copy()
+            skip_normals(state, each.normals)
+
+    threads = min(threads, 3)  # they then keep up with the thread that takes the steps
+    ring = [first, *(sampler() for _ in range(2 * threads - 1))]  # as many as `map_in_order` has under way
+    yield from map_in_order(lambda batch: batch[0].draw(batch[1]), batches(ring), threads)
+
+
+class _Sampler(ABC):
+    """Turns `normals` normals at a time into the `rows` of `steps` steps."""
+
+    def __init__(self, layout: Layout, steps: int, normals: int) -> None:
+        self.rows, self.normals = np.zeros((steps, layout.span), SINGLE), normals
+
+    @abstractmethod
+    def draw(self, state: Array) -> Array: ...
+
+
+class _AllModes(_Sampler):
+    """The sum of the module's formula, by a fast Fourier transform."""
+
+    def __init__(self, layout: Layout, amplitudes: Array) -> None:
+        torus, dim = amplitudes.shape[-1] // 2, amplitudes.ndim
+        fast = has_fast_transform(torus, layout.sites)
+        pairs = max(_BATCH_VALUES // torus**dim, _FAST_LINES if fast and dim == 1 else 1)
+        super().__init__(layout, 2 * pairs, pairs * amplitudes.size)
+        self._amplitudes, self._frames = amplitudes, layout.free_sites(self.rows.reshape(pairs, 2, -1))
+        self._transform = LineTransforms(amplitudes, self._frames, self.rows) if fast else self._by_scipy
+
+    def draw(self, state: Array) -> Array:
+        self._transform(normals(state, self.normals))
+        return self.rows
+
+    def _by_scipy(self, z: Array) -> None:
+        modes = (z.reshape(-1, *self._amplitudes.shape) * self._amplitudes).view(np.complex64)
+        for axis in range(modes.ndim - 1, 0, -1):  # cutting after each direction spares the later transforms
+            modes = fft.fft(modes, axis=axis, overwrite_x=True)[
+                (slice(None),) * axis + (slice(self._frames.shape[-1]),)
+            ]
+        self._frames[:, 0], self._frames[:, 1] = modes.real, modes.imag
+
+
+class _FewModes(_Sampler):
+    """Smooth noise whose covariance factors by direction: a short sum of modes along each axis in turn."""
+
+    def __init__(self, layout: Layout, basis: Array) -> None:
+        steps = max(1, 4 * _BATCH_VALUES // max(basis.shape) ** layout.grid.dim)
+        super().__init__(layout, steps, steps * len(basis) ** layout.grid.dim)
+        self._basis, self._frames = basis, layout.free_sites(self.rows)
+
+    def draw(self, state: Array) -> Array:
+        modes, values = len(self._basis), normals(state, self.normals)
+        for axis in range(1, self._frames.ndim - 1):
+            values = self._basis.T @ values.reshape(math.prod(self._frames.shape[:axis]), modes, -1)
+        np.matmul(values.reshape(*self._frames.shape[:-1], modes), self._basis, out=self._frames)
+        return self.rows
 
 
 @lru_cache(maxsize=32)
-def _amplitudes(torus: int, noise: Noise, dx: float) -> Array:
-    require_memory("Riesz noise on this grid", 80.0 * torus**noise.dim, "lower nx")
-    root = np.sqrt(noise.torus_spectrum(torus, dx) / noise.cell_variance(dx) / torus**noise.dim).astype(np.float32)
-    return np.repeat(root, 2, axis=-1)  # once for the real part and once for the imaginary
+def _amplitudes(noise: Noise, dx: float, torus: int) -> Array:
+    require_memory("Coloured noise on this grid", 80.0 * torus**noise.dim, "lower nx")
+    root = np.sqrt(noise.torus_spectrum(torus, dx) / noise.cell_variance(dx) / torus**noise.dim).astype(SINGLE)
+    return np.ascontiguousarray(np.repeat(root, 2, axis=-1))  # once for the real part and once for the imaginary
 
 
 @lru_cache(maxsize=32)
@@ -30,34 +121,4 @@ def _axis_basis(noise: Noise, dx: float, torus: int, sites: int, modes: int) -> 
     numbers = np.arange(modes) - modes // 2
     amplitudes = np.sqrt(line.torus_spectrum(torus, dx)[numbers] / line.cell_variance(dx) / torus)
     phases = 2 * np.pi / torus * np.outer(numbers, np.arange(sites))
-    return np.asarray(amplitudes[:, None] * (np.cos(phases) + np.sin(phases)), np.float32)
-
-
-def _summed_modes(state: Array, basis: Array, dim: int) -> Iterator[Array]:
-    modes, sites = basis.shape
-    steps = max(1, 4 * _BATCH_VALUES // max(modes, sites) ** dim)
-    while True:
-        values = normals(state, steps * modes**dim)
-        for axis in range(dim - 1):
-            values = basis.T @ values.reshape(steps * sites**axis, modes, -1)
-        yield (values.reshape(-1, modes) @ basis).reshape(steps, *[sites] * dim)
-
-
-def coloured_frames(state: Array, sites: int, noise: Noise, dx: float, *, periodic: bool) -> Iterator[Array]:
-    """Yield batches [pair, 2, x, ...] of independent frames with variance 1, without end.
-
-    A bounded grid is cut from a torus twice its size, so that no two of its sites are closer the other way round.
-    """
-    torus = sites if periodic else 2 * fft.next_fast_len(-(-noise.embedding(sites, dx) // 2), real=True)
-    modes_needed = noise.axis_modes(torus, dx)
-    if modes_needed is not None and modes_needed <= _FEW_MODES:
-        yield from _summed_modes(state, _axis_basis(noise, dx, torus, sites, modes_needed), noise.dim)
-    amplitudes, dim = _amplitudes(torus, noise, dx), noise.dim
-    shape = (max(_BATCH_VALUES // torus**dim, 8 if dim == 1 and torus <= 2**17 else 1), *amplitudes.shape)
-    while True:
-        parts = normals(state, int(np.prod(shape))).reshape(shape)
-        parts *= amplitudes
-        modes = parts.view(np.complex64)
-        for axis in range(dim, 0, -1):  # cutting after each direction spares the later transforms
-            modes = fft.fft(modes, axis=axis, overwrite_x=True)[(slice(None),) * axis + (slice(sites),)]
-        yield np.moveaxis(modes.view(np.float32).reshape(*modes.shape, 2), -1, 1)
+    return np.asarray(amplitudes[:, None] * (np.cos(phases) + np.sin(phases)), SINGLE)

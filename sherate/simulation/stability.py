@@ -23,7 +23,7 @@ from sherate.model.grid import AXIS_NAMES, Grid
 _REACTION_SHARE = 0.02  # the default dt |df/du|, at which Euler's error in a rate or a variance is 1%
 _NEGLIGIBLE = 1e-6  # of the field's size; a smaller oscillation may be the rounding of f
 _DEVIATIONS = 3.0  # of the noise; the fiftyfold margin between the default step and instability covers the tails
-_GROWTH_FOLLOWED = 10.0  # times the initial size; a solution that blows up has no step that follows it all the way
+_FOLLOWED = 10.0  # times the first size or rate of growth; no step follows a blow-up all the way
 _PLACES = 512  # pairs of a site and a time in a survey
 _OUTWARD = np.r_[0, np.geomspace(1e-15, 1e15, 1024)]  # distances from the initial values, 7% apart
 _LEVELS = 1025  # values of u at which the slope of f is taken
@@ -45,11 +45,13 @@ class Stability:
             return cls(limit)
         with np.errstate(all="ignore"):
             survey = _Survey(equation, grid, t_end)
-            low, high = survey.reach(float(start.min()), -1), survey.reach(float(start.max()), 1)
-            near = _GROWTH_FOLLOWED * (float(abs(start).max()) or min(max(-low, high), 1.0))
-            early = max(low, -near), min(high, near)
-            rate = max(_largest(-survey.slopes(low, high)), _largest(abs(survey.slopes(*early))), survey.pace(*early))
-        return cls(limit, rate, max(-early[0], early[1]))
+            initial = float(start.min()), float(start.max())
+            low, high = survey.reach(initial[0], -1), survey.reach(initial[1], 1)
+            size = min(max(-low, high), _FOLLOWED * (float(abs(start).max()) or 1.0))
+            near = max(low, -size), min(high, size)
+            slopes = np.concatenate([survey.slopes(*values) for values in (initial, near, (low, high))])
+            growth = min(_largest(slopes), _FOLLOWED * max(_largest(survey.slopes(*initial)), 1 / t_end))
+            return cls(limit, max(_largest(-slopes), growth, survey.pace(*near)), size)
 
     @property
     def default_step(self) -> float:
@@ -59,9 +61,10 @@ class Stability:
     def slack(self, dt: float) -> float:
         return max(2 - 2 * dt / self.limit, 0.0)
 
-    def negligible(self, dt: float) -> float:
-        """The increment g below which the secant is not trusted."""
-        return _NEGLIGIBLE * dt * self.rate * self.size
+    @property
+    def negligible(self) -> float:
+        """The |f| below which the secant is not trusted."""
+        return _NEGLIGIBLE * self.rate * self.size
 
     def stable_step(self, stiffness: float) -> float:
         return 2 / (2 / self.limit + max(stiffness, self.rate))
@@ -93,14 +96,15 @@ class _Survey:
         it is stopped by a barrier, when the integral of 2 |f| / v against f passes z^2 / 2, or by the end of the run,
         moving at the speed sqrt(f^2 + z^2 v / t_end).
         """
-        levels = edge + sign * _OUTWARD * (abs(edge) or 1.0)
+        scale = abs(edge) or 1.0
+        levels = edge + sign * scale * _OUTWARD
         middles, widths = (levels[1:] + levels[:-1]) / 2, abs(np.diff(levels))
         push = np.fmax.reduce(sign * self.reaction(middles), axis=1)
         variance = self.noise_variance * self.equation.sigma(middles) ** 2
         barrier = np.cumsum(np.where(push < 0, -2 * push * widths / variance, 0))
         time = np.cumsum(np.where(widths > 0, widths / np.sqrt(push**2 + _DEVIATIONS**2 * variance / self.t_end), 0))
         passed = (barrier <= _DEVIATIONS**2 / 2) & (time <= self.t_end)
-        return float(levels[passed.sum()])
+        return edge + sign * _FOLLOWED * scale if passed.all() else float(levels[passed.argmin() + 1])
 
     def slopes(self, low: float, high: float) -> Array:
         """df/du for u from `low` to `high`."""

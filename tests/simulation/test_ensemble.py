@@ -1,6 +1,7 @@
 import math
 import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -9,23 +10,8 @@ import numpy as np
 import pytest
 
 from sherate import BlowUpError, InputError, simulate, stream
-from sherate.model.equation import Equation
-from sherate.model.grid import Grid
-from sherate.model.model import Model
-from sherate.simulation._jit.streams import new_state, normals
-from sherate.simulation.scheme import Scheme
 
 SMALL = {"nx": 20, "t_end": 0.02, "rng": 5}
-
-
-def test_the_kernel_equals_its_slow_twin():
-    field = simulate("sigma3", nx=70, t_end=30 / 2 / 70**2, frames=31, drift="x*t", diffusivity="0.4+0.1*x", rng=1)
-    span = Scheme(Equation.of(Model("sigma3")), Grid(70)).layout.span
-    state, u, x, dx, dt = new_state(1, 0), field.u[0, 0].copy(), field.x[1:-1], field.dx, field.dt
-    for step, frame in enumerate(field.u[0, 1:]):
-        noise = np.exp(np.sin(4 * abs(u[1:-1] - 2))) / 8 * math.sqrt(dt / dx) * normals(state, span)[:69]
-        u[1:-1] += dt * ((0.4 + 0.1 * x) * np.diff(u, 2) / dx**2 + x * step * dt * (u[2:] - u[:-2]) / (2 * dx)) + noise
-        np.testing.assert_allclose(frame, u, atol=1e-7)
 
 
 @pytest.mark.parametrize("model", [{}, {"beta": 0.5, "dim": 2}])
@@ -36,7 +22,36 @@ def test_a_path_depends_on_the_seed_and_its_number_alone(model):
     assert not np.array_equal(many[0], simulate("sigma3", **SMALL | {"rng": 6}, **model).u[0])
 
 
-@pytest.mark.parametrize("model", [{}, {"beta": 0.5}])
+@pytest.mark.parametrize("boundary", ["dirichlet", "neumann", "periodic"])
+@pytest.mark.parametrize(
+    ("nx", "model"),
+    [
+        (20_000, {"reaction": "sin(x*t)-u"}),
+        (330, {"dim": 2, "correlation_length": 0, "diffusivity": "0.5, 0.2; 0.2, 0.5"}),
+        (70, {"dim": 3, "correlation_length": 0}),
+        (260, {"dim": 2, "beta": 0.5}),
+    ],
+    ids=str,
+)
+def test_threads_that_share_one_path_keep_its_bits(nx, model, boundary):
+    steps = {1: 4000, 2: 60, 3: 12}[model.get("dim", 1)]
+    run = {"nx": nx, "boundary": boundary, "t_end": steps / (2 * model.get("dim", 1) * nx**2), "frames": 4, "rng": 0}
+    alone = simulate("sigma3", threads=1, **run, **model).u
+    np.testing.assert_array_equal(simulate("sigma3", threads=3, **run, **model).u, alone)
+
+
+def test_short_paths_taken_together_are_those_taken_singly():
+    run = SMALL | {"paths": 9, "frames": 4, "stride": 2, "drift": "t", "dtype": "float32"}
+    np.testing.assert_array_equal(simulate("sigma3", threads=2, **run).u, stream("sigma3", **run).u)
+
+
+def test_the_blocks_of_a_stream_can_be_pickled():
+    field = stream("sigma3", beta=0.5, reaction="-u", paths=2, **SMALL)
+    expected = field.u[1]
+    np.testing.assert_array_equal(next(pickle.loads(pickle.dumps(field.blocks))(1)), expected)
+
+
+@pytest.mark.parametrize("model", [{}, {"beta": 0.5}, {"reaction": "sin(1e3*t)", "dt": 2**-19}])
 def test_kept_frames_and_sites_are_those_of_the_full_run(model):
     settings = {"nx": 512, "t_end": 2**-9, "rng": 0} | model
     full = simulate("sigma3", frames=1025, **settings).u
@@ -63,7 +78,7 @@ def test_memory_does_not_grow_with_the_run():
     ],
 )
 def test_a_function_gives_the_path_of_its_formula(function, formula):
-    np.testing.assert_allclose(simulate(function, **SMALL).u, simulate(formula, **SMALL).u, atol=1e-5)
+    np.testing.assert_allclose(simulate(function, **SMALL).u, simulate(formula, **SMALL).u, atol=1e-13)
 
 
 def test_a_changed_closure_is_not_stale():
@@ -71,7 +86,7 @@ def test_a_changed_closure_is_not_stale():
     sigma = lambda u: level + 0 * u  # noqa: E731
     first = simulate(sigma, u0=0, **SMALL).u
     level = 3.0
-    np.testing.assert_allclose(simulate(sigma, u0=0, **SMALL).u, 3 * first, atol=1e-6)
+    np.testing.assert_allclose(simulate(sigma, u0=0, **SMALL).u, 3 * first, atol=1e-13)
 
 
 def last_value(seed):
@@ -102,9 +117,17 @@ def test_the_cache_hits_and_survives_damage(tmp_path):
     assert in_another_process(tmp_path) == first
     assert [path.stat().st_mtime_ns for path in tmp_path.iterdir()] == [written]
     assert in_another_process(tmp_path, "1+u*u/60") != first
+    (other,) = set(tmp_path.iterdir()) - {kernel}
+    kernel.write_bytes(other.read_bytes())
+    assert in_another_process(tmp_path) == first
     kernel.write_bytes(kernel.read_bytes()[:-99] + bytes(99))
     assert in_another_process(tmp_path) == first
     assert in_another_process(kernel / "not a folder") == first
+
+
+def test_numba_may_be_switched_off():
+    code = "from sherate.numerics.jit import kernel; assert kernel(lambda x: 2 * x)(3) == 6"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True)
 
 
 def test_a_cpu_without_avx2_gives_the_same_path(tmp_path):
@@ -137,4 +160,4 @@ def test_refusals(settings, cause):
 @pytest.mark.parametrize(("sigma", "remedy"), [("u**4", "grows no faster"), ("sqrt(u)", "defined for every u")])
 def test_a_blow_up_names_its_time_and_place(sigma, remedy):
     with pytest.raises(BlowUpError, match=rf"at t = [0-9.e-]+, x = [0-9.]+, .*{remedy}"):
-        simulate(sigma, nx=32, rng=0)
+        simulate(sigma, nx=32, paths=4, threads=1, rng=0)

@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from sherate.simulation._jit.machine_code import Arguments, Compiled
-from sherate.simulation._jit.simd import Routine
-from sherate.simulation._jit.streams import DRAW, LANES, new_state, normals, record_bits
+from sherate.simulation._jit.routine import Routine
+from sherate.simulation._jit.streams import DRAW, LANES, STATE, new_state, normals, path_states, record_bits
 
 Z = 4.5
 
@@ -17,15 +17,21 @@ def sample():
 
 
 def test_each_lane_is_numpys_sfc64():
-    routine = Routine(["state", "out", "size"])
-    record_bits(routine, routine["state"], routine["out"], routine["size"])
+    routine = Routine()
+    record_bits(routine, routine.array("state", STATE), routine.array("out", np.dtype("u4")), routine.count("size"))
     state, out = new_state(7), np.empty((100, LANES), np.uint64)
     start = state.copy()
-    Arguments(Compiled(routine)).set(state=state, out=out, size=2 * out.size).call()
+    Arguments(Compiled(routine)).set(state=state, out=out.view("u4"), size=2 * out.size).call()
     for lane in range(LANES):
         twin = np.random.SFC64()
         twin.state = twin.state | {"state": {"state": np.append(start[lane:-1:LANES], start[-1])}}
         np.testing.assert_array_equal(out[:, lane], twin.random_raw(100))
+
+
+@pytest.mark.parametrize("seed", [0, 7, 2**53 - 1, 2**128])
+def test_the_states_of_many_paths_are_numpys(seed):
+    for paths in (range(5), range(10**9 - 2, 10**9)):
+        np.testing.assert_array_equal(path_states(seed, paths), [new_state(seed, path) for path in paths])
 
 
 @pytest.mark.parametrize("power", range(1, 9))

@@ -1,1 +1,35 @@
-"""The compiled inner loop of the simulator. Nothing outside this package touches llvmlite."""
+"""All that touches llvmlite. The rest of `simulation` uses only the names below, and other packages none of them.
+
+simd, routine      vectors, loops and arrays, recorded as LLVM instructions
+machine_code       compiling, the cache on disk, and the check of each argument's type
+vector_maths       exp, sin, log and the others
+lowering           a formula as vector code
+streams            normal numbers
+layout, kernel     the steps of the scheme (12)
+fourier            fast Fourier transforms of 16 lines at a time
+"""
+
+from sherate.simulation._jit.fourier import LineTransforms, has_fast_transform
+from sherate.simulation._jit.kernel import TILE, Form, Stepper
+from sherate.simulation._jit.layout import Layout
+from sherate.simulation._jit.lowering import split_factor
+from sherate.simulation._jit.simd import DOUBLE, SINGLE, Kind
+from sherate.simulation._jit.streams import STATE, new_state, normals, path_states, skip_normals
+
+__all__ = [
+    "DOUBLE",
+    "SINGLE",
+    "STATE",
+    "TILE",
+    "Form",
+    "Kind",
+    "Layout",
+    "LineTransforms",
+    "Stepper",
+    "has_fast_transform",
+    "new_state",
+    "normals",
+    "path_states",
+    "skip_normals",
+    "split_factor",
+]

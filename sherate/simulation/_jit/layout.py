@@ -6,7 +6,7 @@ import numpy as np
 
 from sherate._util.arrays import Array, Index
 from sherate.model.grid import Grid
-from sherate.simulation._jit.simd import Kind
+from sherate.simulation._jit.simd import WHOLE, Kind
 from sherate.simulation._jit.streams import DRAW
 
 _CACHE_LINE = 64
@@ -24,6 +24,7 @@ class Layout:
     """A buffer is one zero, the frame with its ghosts, and room for the kernel to overshoot.
 
     The kernel counts from `first`, the place of the first free site, and updates `span` places.
+    `ghosts` has a row (ghost, original) for each copy that imposes the boundary condition.
     """
 
     def __init__(self, grid: Grid, kind: Kind) -> None:
@@ -36,15 +37,16 @@ class Layout:
         needed = (self.sites - 1) * sum(self.strides) + 1
         self.draw = DRAW // 2 if needed <= DRAW // 2 else DRAW  # a short row would waste half of a whole draw
         self.span = math.ceil(needed / self.draw) * self.draw
+        self.size = 2 * self.first + self.span
         self.inner: Index = (..., *[slice(1, -1)] * grid.dim)
         self.visible: Index = (...,) if grid.boundary == "dirichlet" else self.inner
         places = 1 + np.arange(self.frame_size).reshape(self.padded)
         originals = np.pad(places[self.inner], 1, _GHOST_RULE.get(grid.boundary, "constant"))  # type: ignore[call-overload]
         is_ghost = originals != places
-        self.ghosts = np.stack([places[is_ghost], originals[is_ghost]], axis=1) - self.first
+        self.ghosts = (np.stack([places[is_ghost], originals[is_ghost]], axis=1) - self.first).astype(WHOLE)
 
     def buffer(self, frame: Array | None = None) -> Array:
-        buffer = aligned(2 * self.first + self.span, self.kind, self.first)
+        buffer = aligned(self.size, self.kind, self.first)
         if frame is not None:
             self.frame(buffer)[self.grid.free] = frame[self.grid.free]
             buffer[self.first + self.ghosts[:, 0]] = buffer[self.first + self.ghosts[:, 1]]

@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 import os
+import reprlib
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from platformdirs import user_cache_path
 
 from sherate._util.arrays import Array
 from sherate._util.atomic import replacing
-from sherate.simulation._jit.simd import Routine
+from sherate.simulation._jit.routine import Routine
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _compiler = threading.Lock()
@@ -25,7 +26,7 @@ class Compiled:
     """Machine code for `routine`. The cache's key is the whole recording, so stale code cannot be picked up."""
 
     def __init__(self, routine: Routine) -> None:
-        self.places = {name: place for place, name in enumerate(routine.parameters)}
+        self.parameters = {name: (place, kind) for place, (name, kind) in enumerate(routine.parameters.items())}
         source = routine.finish()
         with _compiler:
             binding.initialize_native_target()
@@ -42,7 +43,7 @@ class Compiled:
             if code is None:
                 code = _compile(source, machine)
                 with suppress(OSError), replacing(path) as scratch:  # a cache that cannot be written only costs time
-                    scratch.write_bytes(hashlib.sha256(code).digest() + code)
+                    scratch.write_bytes(_seal(path, code) + code)
             self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
             self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
@@ -50,26 +51,40 @@ class Compiled:
 
 
 class Arguments:
-    """The arguments of one caller, kept between calls so that only those that change cost time."""
+    """The arguments of one caller, kept between calls so that only those that change cost time.
+
+    Machine code checks nothing, so each argument is checked here against the type that the routine declared.
+    """
 
     def __init__(self, compiled: Compiled) -> None:
-        self._compiled = compiled
-        self._words = np.zeros(len(compiled.places), np.int64)
+        self._compiled, self._missing = compiled, set(compiled.parameters)
+        self._words = np.zeros(len(compiled.parameters), np.int64)
         self._reals, self._address = self._words.view(np.float64), self._words.ctypes.data
-        self._alive: dict[str, Array] = {}
+        self._arrays: dict[str, Array] = {}  # kept alive while the routine has their addresses
 
     def set(self, **arguments: Array | float) -> "Arguments":
         for name, value in arguments.items():
-            place = self._compiled.places[name]
+            place, declared = self._compiled.parameters[name]
             if isinstance(value, np.ndarray):
-                if self._alive.get(name) is not value:
-                    self._alive[name], self._words[place] = value, value.ctypes.data
-            else:
-                self._alive.pop(name, None)
-                (self._reals if isinstance(value, float) else self._words)[place] = value
+                if self._arrays.get(name) is value:
+                    continue
+                if isinstance(declared, np.dtype) and value.dtype == declared and value.flags.c_contiguous:
+                    self._arrays[name], self._words[place] = value, value.ctypes.data
+                    continue
+            elif declared is int and isinstance(value, int | np.integer):
+                self._words[place] = value
+                continue
+            elif declared is float and isinstance(value, float | int | np.floating | np.integer):
+                self._reals[place] = value
+                continue
+            wanted = f"a contiguous array of {declared}" if isinstance(declared, np.dtype) else declared.__name__
+            raise TypeError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
+        self._missing.difference_update(arguments)
         return self
 
     def call(self) -> None:
+        if self._missing:
+            raise TypeError(f"no value was given for {', '.join(sorted(self._missing))}")
         self._compiled.function(self._address)
 
 
@@ -77,10 +92,15 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("SHERATE_CACHE") or user_cache_path("sherate"))
 
 
+def _seal(path: Path, code: bytes) -> bytes:
+    """A digest of the code and of its name, so that an entry that is damaged or renamed is never run."""
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
 def _read(path: Path) -> bytes | None:
     with suppress(OSError):
         stored = path.read_bytes()
-        if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+        if _seal(path, stored[_DIGEST_BYTES:]) == stored[:_DIGEST_BYTES]:
             return stored[_DIGEST_BYTES:]
     return None
 

@@ -4,9 +4,7 @@ Numba leaves exp, sin and log scalar and takes seconds to compile a new formula.
 given explicit vectors, takes hundredths of a second, and splits them into whatever registers the CPU has.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,11 +16,9 @@ Operand: TypeAlias = "Vector | float"
 SINGLE: Kind = np.dtype(np.float32)
 DOUBLE: Kind = np.dtype(np.float64)
 WHOLE: Kind = np.dtype(np.int64)
-INDEX = ir.IntType(64)
-_POINTER = ir.IntType(8).as_pointer()
 
 
-def _element(kind: Kind) -> Any:
+def element_type(kind: Kind) -> Any:
     return {SINGLE: ir.FloatType(), DOUBLE: ir.DoubleType()}.get(kind) or ir.IntType(8 * kind.itemsize)
 
 
@@ -47,13 +43,15 @@ class Vector:
         if kind == self.kind:
             return self
         convert = "sitofp" if self.kind.kind == "i" else "fpext" if kind == DOUBLE else "fptrunc"
-        return self._new(getattr(self.builder, convert)(self.value, ir.VectorType(_element(kind), self.lanes)), kind)
+        return self._new(
+            getattr(self.builder, convert)(self.value, ir.VectorType(element_type(kind), self.lanes)), kind
+        )
 
     def view(self, kind: "Kind | str") -> "Vector":
         """Read the same bits as another kind."""
         kind = np.dtype(kind)
         lanes = self.lanes * self.kind.itemsize // kind.itemsize
-        return self._new(self.builder.bitcast(self.value, ir.VectorType(_element(kind), lanes)), kind)
+        return self._new(self.builder.bitcast(self.value, ir.VectorType(element_type(kind), lanes)), kind)
 
     @property
     def bits(self) -> "Vector":
@@ -61,17 +59,23 @@ class Vector:
 
     def spread(self, lanes: int) -> "Vector":
         """Put the first lane's value in each of `lanes`."""
-        mask = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-        return self._new(self.builder.shuffle_vector(self.value, self.value, mask))
+        return self.shuffled(self, [0] * lanes)
 
-    def scalar(self) -> Any:
-        return self.builder.extract_element(self.value, INDEX(0))
-
-    def call(self, intrinsic: str) -> "Vector":
+    def call(self, intrinsic: str, *others: Operand) -> "Vector":
+        """Apply one of LLVM's intrinsic functions, such as "sqrt", to this vector and any others."""
         name = f"llvm.{intrinsic}.v{self.lanes}f{8 * self.kind.itemsize}"
-        signature = ir.FunctionType(self.value.type, [self.value.type])
+        signature = ir.FunctionType(self.value.type, [self.value.type] * (1 + len(others)))
         function = self.builder.module.globals.get(name) or ir.Function(self.builder.module, signature, name)
-        return self._new(self.builder.call(function, [self.value]))
+        return self._new(self.builder.call(function, [self.value, *(self.like(other).value for other in others)]))
+
+    def times_plus(self, factor: Operand, term: Operand) -> "Vector":
+        """self * factor + term with a single rounding, on every CPU."""
+        return self.call("fma", factor, term)
+
+    def shuffled(self, other: "Vector", places: Sequence[int]) -> "Vector":
+        """Pick lanes by their places in this vector followed by `other`."""
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(places)), list(places))
+        return self._new(self.builder.shuffle_vector(self.value, other.value, mask))
 
     def choose(self, comparison: str, other: Operand, then: Operand, otherwise: Operand) -> "Vector":
         """`then` where `self comparison other` holds, and `otherwise` elsewhere, NaN lanes included."""
@@ -124,6 +128,9 @@ class Vector:
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def __neg__(self) -> "Vector":
+        return self._new(self.builder.fneg(self.value))
+
     def __abs__(self) -> "Vector":
         return self.call("fabs")
 
@@ -141,83 +148,3 @@ class Vector:
 
     def __rshift__(self, places: int) -> "Vector":
         return self._combine("ashr" if self.kind.kind == "i" else "lshr", places)
-
-
-@dataclass(frozen=True)
-class Register:
-    """A vector that a loop carries from one turn to the next."""
-
-    builder: Any
-    slot: Any
-    kind: Kind
-
-    def get(self) -> Vector:
-        return Vector(self.builder, self.builder.load(self.slot), self.kind)
-
-    def set(self, vector: Vector) -> None:
-        self.builder.store(vector.value, self.slot)
-
-
-class Routine:
-    """A function being recorded. It takes an array of 64-bit words: sizes, addresses and the bits of doubles."""
-
-    def __init__(self, parameters: list[str]) -> None:
-        self.parameters = parameters
-        self.module = ir.Module("sherate")
-        function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [INDEX.as_pointer()]), "routine")
-        self.builder = ir.IRBuilder(function.append_basic_block())
-        self._words = {
-            name: self.builder.load(self.builder.gep(function.args[0], [INDEX(place)]))
-            for place, name in enumerate(parameters)
-        }
-
-    def __getitem__(self, name: str) -> Any:
-        return self._words[name]
-
-    def vector(self, word: Any, kind: Kind = DOUBLE) -> Vector:
-        """Read a 64-bit word as one lane of `kind`."""
-        return Vector(self.builder, self.builder.bitcast(word, ir.VectorType(_element(kind), 1)), kind)
-
-    def hold(self, vector: Vector) -> Register:
-        with self.builder.goto_entry_block():
-            slot = self.builder.alloca(vector.value.type)
-        self.builder.store(vector.value, slot)
-        return Register(self.builder, slot, vector.kind)
-
-    def address(self, base: Any, index: Any, kind: Kind) -> Any:
-        return self.builder.add(base, self.builder.mul(index, INDEX(kind.itemsize)))
-
-    def _pointer(self, base: Any, index: Any, kind: Kind, lanes: int) -> Any:
-        first = self.builder.inttoptr(base, _element(kind).as_pointer())
-        place = self.builder.gep(first, [INDEX(index) if isinstance(index, int) else index])
-        return self.builder.bitcast(place, ir.VectorType(_element(kind), lanes).as_pointer())
-
-    def load(self, base: Any, index: Any, kind: Kind, lanes: int) -> Vector:
-        return Vector(self.builder, self.builder.load(self._pointer(base, index, kind, lanes), align=1), kind)
-
-    def store(self, vector: Vector, base: Any, index: Any) -> None:
-        self.builder.store(vector.value, self._pointer(base, index, vector.kind, vector.lanes), align=1)
-
-    def copy(self, target: Any, source: Any, size: Any) -> None:
-        memcpy = self.module.declare_intrinsic("llvm.memcpy", [_POINTER, _POINTER, INDEX])
-        pointers = [self.builder.inttoptr(address, _POINTER) for address in (target, source)]
-        self.builder.call(memcpy, [*pointers, size, ir.IntType(1)(0)])
-
-    @contextmanager
-    def loop(self, stop: Any, step: int = 1) -> Iterator[Any]:
-        """Repeat what the block records, for each index in range(0, stop, step)."""
-        builder, before = self.builder, self.builder.block
-        body, after = builder.append_basic_block(), builder.append_basic_block()
-        builder.cbranch(builder.icmp_signed(">", stop, INDEX(0)), body, after)
-        builder.position_at_end(body)
-        index = builder.phi(INDEX)
-        index.add_incoming(INDEX(0), before)
-        yield index
-        following = builder.add(index, INDEX(step), flags=("nsw",))
-        index.add_incoming(following, builder.block)
-        builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
-        builder.position_at_end(after)
-
-    def finish(self) -> str:
-        self.builder.ret_void()
-        return str(self.module)

@@ -1,64 +1,95 @@
 """Normal numbers in vector lanes: NumPy's SFC64 generator in each lane, then Box-Muller in single precision.
 
-Each 64 bits give two normals: 31 bits set the radius, which reaches 6.6, and 33 the direction.
+Each 64 bits give two normals, r cos(angle) and r sin(angle) with r^2 = -2 log(uniform). The uniform takes 31 bits, so
+that r reaches 6.6, and the angle takes 33.
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from sherate._util.arrays import Array
 from sherate.simulation._jit import vector_maths
 from sherate.simulation._jit.machine_code import Arguments, Compiled
-from sherate.simulation._jit.simd import INDEX, SINGLE, Routine
+from sherate.simulation._jit.routine import Count, Pointer, Routine, Variable
+from sherate.simulation._jit.simd import SINGLE
 
 LANES = 8
 DRAW = 64  # normals made at once: enough independent work to hide the instructions' latency
-_WORD = np.dtype(np.uint64)
-_HALF_WORD = np.dtype(np.int32)
+STATE = np.dtype(np.uint64)
+STATE_SIZE = 3 * LANES + 1
 _TOLERANCE = 1e-6
 
 
 def new_state(seed: int, *key: int) -> Array:
     """SFC64's words a, b and c for each lane, then its counter. `key`, such as a path's number, picks the stream."""
-    words = np.random.SeedSequence(seed, spawn_key=key).generate_state(3 * LANES + 1, np.uint64)
+    words = np.random.SeedSequence(seed, spawn_key=key).generate_state(STATE_SIZE, np.uint64)
     words[-1] = 1
     return words
 
 
-def record_bits(routine: Routine, state: Any, out: Any, size: Any) -> None:
-    """Fill `out` with `size` random half-words."""
-    held = [routine.hold(routine.load(state, row * LANES, _WORD, LANES if row < 3 else 1)) for row in range(4)]
+def path_states(seed: int, paths: range) -> Array:
+    """`new_state(seed, path)` for each path, as rows.
+
+    A SeedSequence takes longer to make than a short path to simulate. This is its hash, for all paths at once.
+    """
+
+    def hashed(values: Array, start: int, multiplier: int, used: int) -> Array:
+        constants = np.array([start * pow(multiplier, used + i, 2**32) % 2**32 for i in range(values.shape[1] + 1)])
+        return folded((values ^ constants[:-1].astype(np.uint32)) * constants[1:].astype(np.uint32))
+
+    def folded(values: Array) -> Array:
+        return values ^ (values >> 16)
+
+    seed_words = max(4, -(-seed.bit_length() // 32))
+    keys = hashed(np.repeat(np.array(paths, np.uint32)[:, None], 4, 1), 0x43B0D7E5, 0x931E8875, 4 * seed_words)
+    pool = folded(np.random.SeedSequence(seed).pool * np.uint32(0xCA01F9DD) - keys * np.uint32(0x4973F715))
+    halves = hashed(pool.take(np.arange(2 * STATE_SIZE) % 4, axis=1), 0x8B51F9DD, 0x58F38DED, 0)
+    words = halves.astype("<u4").view("<u8").astype(STATE)
+    words[:, -1] = 1
+    return words
+
+
+def record_bits(routine: Routine, state: Pointer, out: Pointer | None, size: Count) -> None:
+    """Move `state` on by `size` half-words of random bits, and write them to `out` if there is one."""
+    held = [Variable((state + row * LANES).load(LANES if row < 3 else 1)) for row in range(4)]
     with routine.loop(size, 2 * LANES) as index:
-        a, b, c, counter = (register.get() for register in held)
+        a, b, c, counter = (variable.get() for variable in held)
         bits = a + b + counter.spread(LANES)
-        routine.store(bits.view(_HALF_WORD), out, index)
+        if out is not None:
+            (out + index).store(bits.view(out.kind))
         following = b ^ (b >> 11), c + (c << 3), ((c << 24) | (c >> 40)) + bits, counter + 1
-        for register, word in zip(held, following, strict=True):
-            register.set(word)
-    for row, register in enumerate(held):
-        routine.store(register.get(), state, row * LANES)
+        for variable, word in zip(held, following, strict=True):
+            variable.set(word)
+    for row, variable in enumerate(held):
+        (state + row * LANES).store(variable.get())
 
 
-def record_normals(routine: Routine, state: Any, out: Any, size: Any, draw: int) -> None:
+def record_normals(routine: Routine, state: Pointer, out: Pointer, size: Count, draw: int) -> None:
     """Fill `out` with `size` normals, a multiple of `draw`. Two short loops run faster than one long one."""
     record_bits(routine, state, out, size)
     with routine.loop(size, draw) as first:
-        places = first, routine.builder.add(first, INDEX(draw // 2))
-        for_radius, for_angle = (routine.load(out, place, _HALF_WORD, draw // 2) for place in places)
+        places = out + first, out + first + draw // 2
+        for_radius, for_angle = (place.load(draw // 2).view("i4") for place in places)
         uniform = (for_radius & 0x7FFFFFFF).to(SINGLE) + 0.5
-        radius = vector_maths.log_of_positive(uniform, _TOLERANCE, scale=-2, doublings=-31).call("sqrt")
+        radius = vector_maths.log_of_normal(uniform, _TOLERANCE, scale=-2, doublings=-31).call("sqrt")
         radius = radius.with_sign_of(for_radius)  # the angle covers half the circle and this sign the other half
         direction = vector_maths.rotation(for_angle.to(SINGLE) * 2.0**-31, _TOLERANCE)
         for place, component in zip(places, direction, strict=True):
-            routine.store(radius * component, out, place)
+            place.store(radius * component)
 
 
 @cache
 def _filler(draw: int) -> Compiled:
-    routine = Routine(["state", "out", "size"])
-    record_normals(routine, routine["state"], routine["out"], routine["size"], draw)
+    routine = Routine()
+    record_normals(routine, routine.array("state", STATE), routine.array("out", SINGLE), routine.count("size"), draw)
+    return Compiled(routine)
+
+
+@cache
+def _skipper() -> Compiled:
+    routine = Routine()
+    record_bits(routine, routine.array("state", STATE), None, routine.count("size"))
     return Compiled(routine)
 
 
@@ -67,3 +98,8 @@ def normals(state: Array, count: int, draw: int = DRAW) -> Array:
     out = np.empty(-(-count // draw) * draw, np.float32)
     Arguments(_filler(draw)).set(state=state, out=out, size=out.size).call()
     return out[:count]
+
+
+def skip_normals(state: Array, count: int) -> None:
+    """Advance `state` as `normals` would, for a fraction of the cost."""
+    Arguments(_skipper()).set(state=state, size=-(-count // DRAW) * DRAW).call()
