@@ -1,6 +1,7 @@
 """Every ```python block of a page runs, and every `sherate` line of a ```sh block, in order and in an empty folder."""
 
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from sherate.paper.ledger import ledger
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = sorted((ROOT / "tests/released/manual").glob("*.md"))
 
 
 def blocks(page):
@@ -29,12 +31,16 @@ def examples(page):
             yield from (("sh", line) for line in text.replace("\\\n", "").splitlines() if line.startswith("sherate "))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES + RELEASED if any(examples(page))],
+    ids=lambda page: f"{page.parent.name}/{page.name}" if page in RELEASED else page.name,
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     monkeypatch.setattr("sherate.paper.ledger._claims", ledger())  # an example adds one
-    names = {"__name__": "manual"}
+    names, test_files = {"__name__": "manual"}, []
     for kind, text in examples(page):
         if kind == "python":
             known = set(names)
@@ -47,6 +53,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
             assert done.exit_code == 0, f"{text}\n{done.output}"
         else:
             Path(kind).write_text(text, encoding="utf-8")
+            if kind.startswith("test_"):
+                test_files.append(kind)
+    for name, test in (item for file in test_files for item in runpy.run_path(file).items()):
+        if name.startswith("test_"):
+            test()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -16,6 +16,8 @@ _LARGEST_DENOMINATOR = 200
 
 
 class Verdict(StrEnum):
+    """What a computation says of a claim: "consistent", "contradicted", "inconclusive" or "not-applicable"."""
+
     CONSISTENT = "consistent"
     CONTRADICTED = "contradicted"
     INCONCLUSIVE = "inconclusive"
@@ -43,6 +45,8 @@ Cell = str | int | float | Number | Verdict | Link | None
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of plain cells under `headers`."""
+
     """`name` is the stem of its CSV and LaTeX files; by default that is made from its section's title and caption."""
 
     caption: str

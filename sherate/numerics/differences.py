@@ -88,7 +88,26 @@ def _collected(taps: Iterable[tuple[Offset, float]], order: int) -> Difference:
 
 
 def first_difference(axis: int = 0, *, dim: int = 1, stencil: str = "forward") -> Difference:
-    """D_i along `axis`. With step h^2, the forward one is also the time difference of (3)."""
+    """Return the first difference D_i. With step h^2, the forward one is also the time difference of (3).
+
+    Parameters
+    ----------
+    axis, dim
+        The direction i, counted from 0, and the dimension of space.
+    stencil
+        "forward" as in (3), or "centred" as in (17).
+
+    Returns
+    -------
+    Difference
+        Its `apply` acts on an array, and its `symbol` on a Fourier mode.
+
+    Examples
+    --------
+    >>> import sherate
+    >>> sherate.first_difference().apply([0.0, 1.0, 4.0], 0.5)
+    array([ 2.,  6., nan])
+    """
     if not 0 <= axis < dim:
         raise InputError(f"There is no axis {axis} in dimension {dim}; count axes from 0.")
     forward = require_choice("stencil", stencil, STENCILS) == "forward"
@@ -97,7 +116,26 @@ def first_difference(axis: int = 0, *, dim: int = 1, stencil: str = "forward") -
 
 
 def second_difference(i: int = 0, j: int = 0, *, dim: int = 1, stencil: str = "forward") -> Difference:
-    """D_ij."""
+    """Return the second difference D_ij.
+
+    Parameters
+    ----------
+    i, j, dim
+        The two directions, counted from 0, and the dimension of space.
+    stencil
+        "forward" as in (3), or "centred" as in (17).
+
+    Returns
+    -------
+    Difference
+        Its `apply` acts on an array, and its `symbol` on a Fourier mode.
+
+    Examples
+    --------
+    >>> import sherate
+    >>> sherate.second_difference(stencil="centred").apply([0.0, 1.0, 4.0], 1.0)
+    array([nan,  2., nan])
+    """
     if stencil == "centred" and i == j:
         ahead = first_difference(i, dim=dim)
         behind = Difference({offset: -weight for offset, weight in ahead.adjoint().taps.items()}, 1)
