@@ -87,6 +87,8 @@ class OrderClaim:
         """`margin` is negative for a bound from above."""
         side = "above" if margin < 0 else "below"
         found = f"Inconclusive: {_found(fit)}, which does not rule out one {side} {order - margin:.4g}."
+        if fit.bounds.supported < fit.interval[0]:
+            found += " The last slope is suspiciously steep, as when the reference is too coarse."
         if not margin:
             return f"{found} With a margin of 0, no number of replicates would at the claimed order: give a margin."
         count = fit.degrees_of_freedom + 1

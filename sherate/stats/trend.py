@@ -155,9 +155,9 @@ def _jumps(logs: LogErrors) -> bool:
 
 
 def _hidden_jump(logs: LogErrors) -> float:
-    """What a jump that is suspect but not significant may have added to a slope over several levels."""
+    """What a jump that is suspect but not significant may have added to a longer slope: about half of itself."""
     rise, noise = float(_last_rise(logs) @ logs.y), logs.standard_error(_last_rise(logs))
-    return rise if logs.freedom and rise > max(_SUSPECT * float(noise), _JUMP * _scale(logs)) else 0.0
+    return rise / 2 if logs.freedom and rise > max(_SUSPECT * float(noise), _JUMP * _scale(logs)) else 0.0
 
 
 def _gathers_pace(logs: LogErrors) -> bool:

@@ -20,9 +20,8 @@ from sherate.model.formula import Formula
 from sherate.model.grid import Grid
 from sherate.model.model import Model, require_model
 from sherate.model.operator import Operator
-from sherate.simulation._jit.streams import new_state
 from sherate.simulation.scheme import Scheme, Solution
-from sherate.simulation.stepping import Noise, blocks
+from sherate.simulation.stepping import Noise, blocks, new_state
 from sherate.theory.lattice import Lattice, variance_at_anchors
 from sherate.theory.moments import moments_of
 from sherate.theory.setting import Setting
