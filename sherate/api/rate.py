@@ -16,7 +16,7 @@ from sherate.api._running import as_folder, importing_from, publish, report_fold
 from sherate.api.run import StudyResult
 from sherate.io.results import result_record
 from sherate.model.formula import Formula
-from sherate.model.model import ModelLike, as_model
+from sherate.model.model import ModelLike
 from sherate.model.operator import Coefficients
 from sherate.rates.settings import Estimator
 from sherate.rates.study import RateSettings, RateStudy, plan
@@ -33,6 +33,7 @@ def rate(
     dim: int = 1,
     rho: float | None = None,
     p: float | Sequence[float] = (1.0, 2.0, 4.0),
+    claimed: float | None = None,
     levels: tuple[int, int] | None = None,
     normalizer: str | None = None,
     route: str | None = None,
@@ -68,7 +69,7 @@ def rate(
     normalizer
         "paper", "simple" or "exact", for the paper's method.
     route
-        How the error is computed: see `RateSettings`. By default the first route that applies.
+        How the error is computed: "exact", "isometry", "direct" or "limit". By default the first that applies.
     method
         "paper", "local", or your own `function(frames, *, dx, dt, h, eps)`. It may be named as "module:function",
         and is then looked for among the installed packages and in the working folder.
@@ -99,13 +100,13 @@ def rate(
     """
     if isinstance(rho, list | tuple | np.ndarray) or isinstance(beta, list | tuple | np.ndarray):
         raise InputError("rate takes one rho and one beta; for several, use sherate.rate_sweep.")
-    model = as_model(sigma, beta=beta, dim=dim, diffusivity=diffusivity, drift=drift)
-    model.require_linear("A rate study")
-    model.require_scale_free("A rate study")
     settings = RateSettings(
-        **{name: model.arguments[name] for name in ("sigma", "beta", "dim", "diffusivity", "drift")},
+        sigma,
+        beta=beta,
+        dim=dim,
         rho=rho,
         p=tuple(np.atleast_1d(p).tolist()),
+        claimed=claimed,
         levels=levels,
         normalizer=normalizer,
         route=route,
@@ -113,6 +114,8 @@ def rate(
         stencil=stencil,
         t0=t0,
         u0=u0,
+        diffusivity=diffusivity,
+        drift=drift,
         paths=paths,
         seed=root_seed(rng),
     )

@@ -12,7 +12,7 @@ _BETA = "Riesz noise |x-y|^-beta, 0 < beta < 1; repeat it for a sweep.  [default
 _RHO = "eps = h^rho, such as 0.8 or 4/5; repeat it for a sweep.  [default: the theorem's]"
 _ROUTE = (
     "exact (quadrature, for constant sigma), isometry, direct (the estimator itself on a lattice), or limit "
-    "(the error's leading terms, at any h).  [default: the first that applies]"
+    "(a formal small-h formula, which reaches any h).  [default: the first that applies]"
 )
 
 
@@ -22,6 +22,7 @@ def command(
     dim: options.Dim = 1,
     rho: Annotated[list[str] | None, Option(help=_RHO)] = None,
     p: Annotated[list[float] | None, Option("--p", help="The p of L^p; may be repeated.  [default: 1, 2, 4]")] = None,
+    claimed: Annotated[str | None, Option(help="The exponent to judge, such as 2/5.  [default: the paper's]")] = None,
     levels: Annotated[str | None, Option(help="LO:HI, for h = 2^-LO ... 2^-HI.  [default: by route]")] = None,
     normalizer: Annotated[str | None, Option(help="paper, simple or exact.  [default: paper]")] = None,
     route: Annotated[str | None, Option(help=_ROUTE)] = None,
@@ -46,6 +47,7 @@ def command(
     from sherate.rates.settings import RateSettings, levels_in
     from sherate.report.rates import exponent_table, level_table, route_note, verdict_text
     from sherate.report.studies import grid_table
+    from sherate.report.sweeps import sweeps
 
     ends = levels_in(levels or "")
     if levels is not None and not ends:
@@ -56,6 +58,7 @@ def command(
         "dim": dim,
         "rho": rhos[0] if rhos else None,
         "p": tuple(p or RateSettings.p),
+        "claimed": None if claimed is None else parse(claimed, [], "claimed").value,
         "levels": ends,
         "normalizer": normalizer,
         "route": route,
@@ -72,7 +75,7 @@ def command(
         if len(rhos) > 1 or len(betas) > 1:
             sweep = rate_sweep(RateSettings(sigma, seed=seed, **settings), rho=rhos, beta=betas, **output)
             study, record, tables = sweep.studies[0], sweep.record, [grid_table(sweep.labels, sweep.studies)]
-            lines = []
+            lines = [one.summary for one in sweeps(sweep.studies)]
         else:
             study = rate(sigma, rng=seed, **settings, **output)
             record, tables = rate_record(study), [level_table(study.central_fit), exponent_table(study)]

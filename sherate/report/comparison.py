@@ -14,7 +14,7 @@ from sherate.studies.grid import settings_text
 
 STEMS = ("comparison", "curves", "exponents")  # the names of its figures and tables
 
-_PARTS = {"mise": "Error", "bias_sq": "Bias", "variance": "Standard deviation"}
+_PARTS = {"mise": "Error", "bias_sq": "Bias", "variance": "Deviation"}
 _SIZES = {"nx": "cells a side, nx", "paths": "paths"}
 
 
@@ -80,7 +80,7 @@ def exponent_table(comparison: Comparison) -> Table:
     rows: list[list[Cell]] = [
         [
             *(one.method, one.part, one.against, _held_text(one.against, one.held)),
-            *(Number(one.fit.exponent, f"{one.fit.exponent:.2f}"), "{:.2f} to {:.2f}".format(*one.fit.interval)),
+            *(Number(one.fit.exponent, f"{one.fit.exponent:z.2f}"), "{:z.2f} to {:z.2f}".format(*one.fit.interval)),
         ]
         for one in comparison.exponents
     ]
@@ -116,11 +116,11 @@ def comparison_chart(comparison: Comparison) -> Chart:
     coverage.append(Series("nominal 95%", sizes, [0.95] * len(sizes), style="reference"))
     held = _held_text(axes[0], held_at)
     panels += [
-        Panel(f"Coverage, {held}", _SIZES[axes[0]], "share in the band", coverage, log_x=True, y_range=(0, 1.03)),
+        Panel(f"Coverage, {held}", _SIZES[axes[0]], "share in the band", coverage, log_x=True, y_range=(-0.04, 1.04)),
         Panel(f"Cost, {held}", _SIZES[axes[0]], "CPU seconds", seconds, log_x=True, log_y=True),
         Panel(f"Error for cost, {held}", "CPU seconds", "r.m.s. in σ²", efficiency, log_x=True, log_y=True),
     ]
-    caption = "The error and its two parts, with 95% bars. A bias that is not clear of 0 is a bar with no point."
+    caption = "The error, bias and standard deviation, with 95% bars. A bias that is not clear of 0 has only its bar."
     return Chart("comparison", caption, panels, columns=3)
 
 

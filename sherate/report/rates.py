@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from sherate._util.evidence import Cell, Chart, Number, Panel, Section, Series, Table, fraction_text, literal
+from sherate.rates.parts import MARGIN
 from sherate.rates.result import NormFit, RateStudy, RawMean
 from sherate.stats.rate_fit import step_text
 from sherate.studies.grid import settings_text
 
-EXPONENT_HEADERS = ("exponent", "95% interval", "claimed", "verdict")
+EXPONENT_HEADERS = ("exponent", "95% interval", "theory", "claimed", "verdict", "claim is")
 _ROUTE_NOTES = {
     "exact": "The exact route evaluates the error by quadrature, with no sampling and no lattice.",
     "isometry": (
@@ -17,6 +18,17 @@ _ROUTE_NOTES = {
         "normalization part from the exact formulas."
     ),
     "direct": "The direct route runs the estimator itself, on a lattice finer than $h$.",
+    "limit": (
+        "The limit route evaluates a formal small-$h$ formula from the simulated density of $u(x_0, t_0)$. The "
+        "interval comes from the sampling error of that density, and the lattice's error from a density on cells twice "
+        "as wide."
+    ),
+}
+_SHARPNESS = {
+    "sharp": f"The claim is sharp: the error falls at that rate, to within {MARGIN:.0%} of the exponent.",
+    "beaten": "The claim is not sharp: the error falls faster.",
+    "too high": "The claim is too high.",
+    "undecided": "These levels do not show whether the claim is sharp.",
 }
 
 
@@ -46,9 +58,17 @@ def raw_mean_table(raw: RawMean, name: str = "") -> Table:
 
 def exponent_cells(one: NormFit) -> list[Cell]:
     """The cells under `EXPONENT_HEADERS`. The interval is the one that the verdict rests on."""
-    interval = "{:.3f} to {:.3f}".format(*one.fit.interval) if one.fit.degrees_of_freedom else "exact"
-    stated = (None if value is None else Number(value, fraction_text(value)) for value in (one.claimed,))
-    return [Number(one.fit.exponent, f"{one.fit.exponent:.3f}"), interval, *stated, one.verdict]
+    interval = "{:#.4g} to {:#.4g}".format(*one.interval) if one.fit.degrees_of_freedom else "exact"
+    measured = Number(one.fit.exponent, f"{one.fit.exponent:#.4g}")
+    return [measured, interval, _stated(one.sharp), _stated(one.claimed), one.verdict, one.sharpness]
+
+
+def _stated(exponent: float | None) -> Cell:
+    """A fraction gets its decimal too, to hold against the measured exponent."""
+    if exponent is None:
+        return None
+    text = fraction_text(exponent)
+    return Number(exponent, f"{text} = {exponent:#.4g}" if "/" in text else text)
 
 
 def exponent_table(study: RateStudy, name: str = "") -> Table:
@@ -57,7 +77,7 @@ def exponent_table(study: RateStudy, name: str = "") -> Table:
 
 
 def verdict_text(one: NormFit) -> str:
-    return one.reason
+    return f"{one.reason} {_SHARPNESS[one.sharpness]}"
 
 
 def error_panel(study: RateStudy, title: str) -> Panel:

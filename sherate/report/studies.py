@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from sherate._util.evidence import Cell, Link, Page, Section, Table, literal
 from sherate.rates.result import RateStudy
 from sherate.report.rates import exponent_table, rate_section
+from sherate.report.sweeps import sweep_sections
 from sherate.stats.comparison import FALSE_ALARM
 from sherate.studies.baselines import BaselineCheck, Difference
 
@@ -18,7 +19,7 @@ STEMS = ("rate", "rate[-_]*", "exponent-against-*", "baseline")
 
 def rate_page(study: RateStudy) -> Page:
     summary = "How fast the estimate of $\\sigma^2$ converges as $h \\to 0$, beside the exponent that is claimed."
-    sections = [rate_section(study)]
+    sections = [rate_section(study), *sweep_sections([study])]
     return Page("Rate study", summary, sections, exponent_table(study), seed=study.settings.seed)
 
 
@@ -31,7 +32,7 @@ def grid_page(
     command: str = "",
     seed: int | None = None,
 ) -> Page:
-    sections = [*([baseline_section(check)] if check else [])]
+    sections = [*([baseline_section(check)] if check else []), *sweep_sections(studies)]
     for number, (label, study) in enumerate(zip(labels, studies, strict=True), 1):
         section = rate_section(study, f"rate-{number}")
         charts = section.charts if number <= MAX_CHARTED else ()

@@ -8,8 +8,7 @@ from sherate._util.errors import InputError
 from sherate._util.evidence import fraction_text
 from sherate._util.plain import plain, to_json
 from sherate.io.results import result_record
-from sherate.rates.settings import resolve
-from sherate.rates.study import Plan, RateSettings, RateStudy, plan
+from sherate.rates.study import Plan, RateSettings, RateStudy, plan, resolve
 
 Checked = TypeVar("Checked")
 Point = Mapping[str, Any]  # the keyword arguments of one `RateSettings`

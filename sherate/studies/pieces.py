@@ -4,7 +4,6 @@ A piece is written whole under a name that depends on everything it was computed
 folder without a lock: at worst both write the same file.
 """
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,13 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from sherate._util.arrays import Array
-from sherate._util.atomic import replacing, require_folder
+from sherate._util.atomic import remove_abandoned, replacing, require_folder
 from sherate._util.errors import InputError
 
 FORMAT = 1
 _LABEL = "__piece__"
-# A scratch file this old was left by a kill; a younger one may be another run's.
-_ABANDONED_SECONDS = 3600
 
 
 class PieceStore:
@@ -30,9 +27,7 @@ class PieceStore:
         with suppress(OSError):  # tidying is not worth a run
             # In this folder, which is ours alone: the user may have files of their own in `folder`/pieces.
             (self._folder / ".gitignore").write_text("*\n")
-            for scratch in self._folder.glob(".*.partial.npz"):
-                if time.time() - scratch.stat().st_mtime > _ABANDONED_SECONDS:
-                    scratch.unlink()
+            remove_abandoned(self._folder)
 
     def load(self, index: int) -> dict[str, Array] | None:
         """Return the piece, or None if it is absent, damaged or another's."""

@@ -154,4 +154,5 @@ _READERS: dict[str, Callable[[str, Any], object]] = {
     "drift": _formula,
     "paths": _whole,
     "seed": _whole,
+    "claimed": _number,
 }

@@ -113,3 +113,15 @@ def test_the_command_prints_table_4_as_json(cli, tmp_path):
     }
     assert record == json.loads((tmp_path / "sherate-reproduce/result.json").read_text())
     assert "<math" in (tmp_path / "sherate-reproduce/report.html").read_text(encoding="utf-8")
+
+
+def test_a_users_figure_is_replaced_only_on_request(tmp_path):
+    (mine := tmp_path / "figures" / "figure-1.png").parent.mkdir()
+    mine.write_text("mine")
+    mine.with_name("other.png").write_text("mine")
+    with pytest.raises(InputError, match="would be lost"):
+        reproduce("figure-1", out=tmp_path)
+    assert (mine.read_text(), [path.name for path in tmp_path.iterdir()]) == ("mine", ["figures"])
+    reproduce("figure-1", out=tmp_path, overwrite=True)
+    reproduce("figure-1", out=tmp_path, figures="svg")
+    assert sorted(path.name for path in mine.parent.iterdir()) == ["figure-1.svg", "other.png"]

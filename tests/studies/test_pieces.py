@@ -1,8 +1,11 @@
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
+from sherate._util.atomic import scratch_path
 from sherate.studies.pieces import PieceStore
 
 PIECE = {"sums": np.array([[0.1, np.nan], [-0.0, 1e-310]]), "count": np.array(3)}
@@ -51,10 +54,10 @@ def test_a_pickle_is_not_loaded(saved, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_old_scratch_files_go_and_those_of_a_live_run_stay(saved, tmp_path):
-    old, live = (saved[1].with_name(f".{name}.partial.npz") for name in ("old", "live"))
-    old.touch()
-    live.touch()
-    os.utime(old, (0, 0))
+def test_a_killed_runs_scratch_file_goes_and_that_of_a_live_run_stays(saved, tmp_path):
+    (live := scratch_path(saved[1].parent, ".npz")).touch()
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        dead = live.with_name(live.name.replace(f"-{os.getpid()}-", f"-{ended.pid}-"))
+    dead.touch()
     PieceStore(tmp_path, "key")
-    assert (old.exists(), live.exists()) == (False, True)
+    assert (dead.exists(), live.exists()) == (False, True)

@@ -164,3 +164,10 @@ def test_a_baseline_with_any_value_anywhere_is_compared_or_refused(baseline, key
     edited.write_text(json.dumps(record))
     with suppress(InputError):
         assert all(shift.allowed >= 0 for shift in compare(read_baseline(edited), read_baseline(baseline)).values())
+
+
+def test_a_baseline_from_before_a_setting_existed_was_made_at_its_default(study, baseline):
+    edit(baseline, lambda record: [record["fits"][0]["settings"].pop(name) for name in ("stencil", "claimed")])
+    assert run_study(study(EXACT + "claimed = '1/9'"), baseline=baseline).baseline.passed
+    with pytest.raises(InputError, match="stencil = forward"):
+        run_study(study(EXACT + "stencil = 'centred'"), baseline=baseline)
