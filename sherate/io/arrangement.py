@@ -11,7 +11,7 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_positive
 from sherate._util.parallel import stop_if_abandoned
 from sherate.io.missing import as_stored, found_in, usual_codes, without
-from sherate.io.recording import Dimension, Options, Recording, Role, role_of
+from sherate.io.recording import Dimension, LazyArray, Options, Recording, Role, role_of
 from sherate.io.spacing import Spacing, even_positions, even_times
 from sherate.model.field import Field, frames_a_block
 from sherate.model.grid import AXIS_NAMES, MAX_CELLS
@@ -214,7 +214,8 @@ class _Frames:
         self.frame_shape = tuple(spacing.count for axis, spacing in spacings.items() if axis != self.time)
         self.rows = frames_a_block(self.frame_shape)
         time_is_slowest = self.time == min(spacings) and not getattr(self.values, "fortran_order", False)
-        self.slab_rows = self.rows * (_BLOCKS_A_READ if time_is_slowest else _BLOCKS_A_SLAB)
+        together = _BLOCKS_A_READ if isinstance(self.values, LazyArray) else 1
+        self.slab_rows = self.rows * (together if time_is_slowest else _BLOCKS_A_SLAB)
         if chunk_shape := getattr(self.values, "chunk_shape", ()):
             whole_chunks = max(1, self.slab_rows // chunk_shape[self.time]) * chunk_shape[self.time]
             self.slab_rows = min(whole_chunks, self.rows * _MAX_SLAB_BLOCKS)

@@ -3,10 +3,9 @@
 import csv
 import io
 import re
-import warnings
 from collections import Counter
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from itertools import islice, pairwise
 
 import numpy as np
 import pandas as pd
@@ -28,17 +27,19 @@ def from_text(text: str, options: Options) -> Recording:
     filled = (line for line in re.finditer(".+", text) if not line[0].isspace())
     found = list(islice(filled, MAX_PREAMBLE + 50))
     head = [line[0] for line in found]
-    scores = {delimiter: sum(_tabularity(line, delimiter) for line in head[-50:]) for delimiter in _DELIMITERS}
+    scores = {delimiter: sum(_tabularity(line, delimiter) for line in head[-50::2]) for delimiter in _DELIMITERS}
     delimiter = next(delimiter for delimiter, score in scores.items() if score >= 0.8 * max(scores.values()))
     if any(len(line) > MAX_COLUMNS and len(_cells(line, delimiter)) > MAX_COLUMNS for line in head[-2:]):
         raise InputError(f"The table is past the limit of {MAX_COLUMNS:,} columns; save the field as .npy.")
     start, width = _first_data_row(head, delimiter)
     header, start = _header(head[:start], delimiter, width)
-    spread = (text[at : at + _SAMPLED_LETTERS] for at in range(found[start].start(), len(text), 1 + len(text) // 200))
-    cells = [cell for piece in spread for line in piece.split("\n") for cell in _cells(line, delimiter)[1:-1]]
-    cells += [cell for line in head[start : start + 9] for cell in _cells(line, delimiter)]
+    # Lines from all over the text; between commas, only a quoted number can hold one.
+    places = (text.rfind("\n", 0, at) + 1 for at in range(found[start].start(), len(text), 1 + len(text) // 200))
+    spread = (text[at : at + 5 * _SAMPLED_LETTERS].partition("\n")[0] for at in places)
+    sample = [line for line in (*head[start : start + 9], *spread) if ('"' if delimiter == "," else ",") in line]
+    cells = [cell for line in sample if not _COMMENT.match(line) for cell in _cells(line, delimiter)[:100]]
     decimal = options.decimal or decimal_mark([*re.findall(r"\d+,\d+", " ".join(header or ())), *cells], delimiter)
-    frame = _parse(text, found[start].start(), head[:start], delimiter, decimal, width)
+    frame = _parse(text.encode(), text.count("\n", 0, found[start].start()), head[:start], delimiter, decimal, width)
     note = f"The text is separated by {_DELIMITERS[delimiter]}" + (", with decimal commas." if decimal == "," else ".")
     return from_sheet(Sheet(frame, header, decimal, [note]), options)
 
@@ -57,32 +58,37 @@ def _first_cells(line: str, delimiter: str) -> list[str]:
     return (cells[:-1] if len(line) > _SAMPLED_LETTERS else cells)[:_SAMPLED_CELLS]
 
 
+def _count(cells: Sequence[str], *kinds: str) -> int:
+    return sum(kind_of(cell) in kinds for cell in cells)
+
+
 def _tabularity(line: str, delimiter: str) -> float:
     """The share of numbers and dates among the cells that this delimiter cuts `line` into."""
-    kinds = Counter(map(kind_of, _first_cells(line, delimiter)))
+    kinds = Counter(map(kind_of, _first_cells(line, delimiter) if delimiter in line else []))
     values = kinds["number"] + kinds["date"]
     return values / (values + kinds["words"]) if values and values + kinds["blank"] > 1 else 0
 
 
 def _first_data_row(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     """Return where the data start, and their width. A row is data if its cells are of their columns' usual kinds."""
-    rows = [_first_cells(line, delimiter) for line in lines]
-    kinds = [list(map(kind_of, row)) for row in rows]
-    valued = [n for n, row in enumerate(kinds) if row.count("number") + row.count("date") > 1]
-    later = valued[len(valued) // 3 :][-40:]
-    widths = sorted(len(_cells(lines[n], delimiter)) for n in later) or [0]
+    rows = [_first_cells(line, delimiter) for line in lines[-60:]]
+    later = [(line, row) for line, row in zip(lines[-60:], rows, strict=True) if _count(row, "number", "date") > 1]
+    later = later[len(later) // 3 :]
+    widths = sorted(len(_cells(line, delimiter)) for line, _ in later[-20:]) or [0]
     width = widths[-1 - len(widths) // 10]  # a row may lack its last, empty cells; a rare long one is a mistake
-    seen = Counter((column, kind) for n in later for column, kind in enumerate(kinds[n]) if kind != "blank")
+    seen = Counter(
+        (column, kind) for _, row in later for column, kind in enumerate(map(kind_of, row)) if kind != "blank"
+    )
     usual = {
         column: kind for column, kind in dict(pair for pair, _ in seen.most_common()[::-1]).items() if kind != "words"
     }
     key, start = min(usual, default=0), 0
-    keys = pd.to_numeric(pd.Series([rows[n][key].replace(",", ".") for n in later if rows[n][key:]]), "coerce").dropna()
+    keys = pd.to_numeric(pd.Series([row[key].replace(",", ".") for _, row in later if row[key:]]), "coerce").dropna()
     keyed = usual.get(key) == "date" or keys.is_monotonic_increasing or keys.is_monotonic_decreasing
-    for number, row in enumerate(kinds if usual else []):
-        fits = {column: row[column] == usual[column] for column in usual if row[column:] and row[column] != "blank"}
+    for number, row in enumerate(_first_cells(line, delimiter) for line in lines if usual):
+        fits = {n: kind == usual[n] for n, kind in enumerate(map(kind_of, row)) if n in usual and kind != "blank"}
         # A header of positions differs from data in its corner alone: a name, or nothing above a column of times.
-        corner = not fits.get(key, not keyed) and (keyed or not re.search(r"\d", "".join(rows[number][key : key + 1])))
+        corner = not fits.get(key, not keyed) and (keyed or not re.search(r"\d", "".join(row[key : key + 1])))
         size = len(_cells(lines[number], delimiter)) if row else 0
         lacks_corner = start == number and size == width - 1 == widths[0] - 1  # as R writes a header
         if corner or lacks_corner or size <= min(width, 60) / 2 or 2 * sum(fits.values()) < len(fits):
@@ -106,44 +112,43 @@ def _header(lines: Sequence[str], delimiter: str, width: int) -> tuple[list[str]
 
     best = max(full, key=merit)
     below = [n for n in full if n > best and len(full[n]) >= width]
-    data = [
-        n for n in below if 2 * list(map(kind_of, full[n])).count("number") > width and not _COMMENT.match(lines[n])
-    ]
+    data = [n for n in below if 2 * _count(full[n], "number") > width and not _COMMENT.match(lines[n])]
     names, units = ["", *full[best]][-width:] if len(full[best]) < width else full[best][:width], [""] * width
     units = [unit.strip("()[]") for unit in full[below[0]]] if below and below[0] not in data else units
     header = [f"{name} ({unit})" if name and unit else name for name, unit in zip(names, units, strict=False)]
     return header, min(data, default=len(lines))
 
 
-def _parse(text: str, offset: int, above: Sequence[str], delimiter: str, decimal: str, width: int) -> pd.DataFrame:
-    """The rows from `offset` on, indexed by line number, less blank lines, comments and repeats of the header."""
-    skipped = "|".join([_COMMENT.pattern, r"[^\S\n]*", *map(re.escape, above)])
-    pieces = re.compile(rf"\n(?:{skipped})(?=\n|\Z)").split(text[offset:])
-    counts = np.array([piece.count("\n") + 1 for piece in pieces])
-    numbers = 1 + text.count("\n", 0, offset) + np.delete(np.arange(counts.sum()), np.cumsum(counts)[:-1])
-    body = "".join(pieces)
+def _parse(data: bytes, first: int, above: Sequence[str], delimiter: str, decimal: str, width: int) -> pd.DataFrame:
+    """The lines from `first` on, indexed by their numbers, less blank lines, comments and repeats of the header."""
+    letters = np.frombuffer(data, np.uint8)
+    starts = np.r_[0, 1 + np.flatnonzero(letters[:-1] == ord("\n")), len(data)]
+    skip = re.compile("(?:{})(?:\n|$)".format("|".join([_COMMENT.pattern, "[ \t]*", *map(re.escape, above)])).encode())
+    suspects = np.flatnonzero(np.isin(letters[starts[:-1]], [*b"#%/ \t\n", *(line.encode()[0] for line in above)]))
+    skipped = [*range(first), *(n for n in suspects if n > first and skip.match(data, starts[n]))]
+    kept = np.delete(np.arange(len(starts) - 1), skipped)
 
-    def refuse_ragged() -> None:
-        for number, line in zip(numbers, body.split("\n"), strict=True):
-            cells = _cells(line, delimiter)
-            is_short = delimiter == " " and len(cells) < width and list(map(kind_of, cells[:9])).count("number") > 1
+    def refuse_ragged(lines: Iterable[int]) -> None:
+        for n in lines:
+            cells = _cells(line := data[starts[n] : starts[n + 1]].decode().rstrip("\n"), delimiter)
+            is_short = delimiter == " " and len(cells) < width and _count(cells[:9], "number") > 1
             if len(cells) > width or line.count('"') % 2 or is_short:
                 raise InputError(
-                    f"Line {number} has {len(cells):,} cells, or an open quote, where the table has {width:,}; "
+                    f"Line {n + 1} has {len(cells):,} cells, or an open quote, where the table has {width:,}; "
                     "correct it, and write NaN for a missing value."
                 )
 
-    if len(_cells(re.findall("^.*", body[: 2**22])[0], delimiter)) > width:  # pandas would cut the first row short
-        refuse_ragged()
-    require_memory("The table", 24 * width * len(numbers), "save the field as .npy")
-    layout = {"sep": r"\s+" if delimiter == " " else delimiter, "skipinitialspace": True, "index_col": False}
+    refuse_ragged(kept[:1])  # pandas would cut a long first row short
+    require_memory("The table", 48 * width * len(kept), "save the field as .npy")
+    pieces = (memoryview(data)[starts[a + 1] : starts[b]] for a, b in pairwise([-1, *skipped, len(starts) - 1]))
+    body = io.BytesIO(b"".join(pieces) if skipped[first:] else data)
+    body.seek(0 if skipped[first:] else starts[first])
+    layout = {"sep": delimiter.replace(" ", r"\s+"), "skipinitialspace": True, "decimal": decimal, "low_memory": False}
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            source = io.BytesIO(body.encode())
-            frame = pd.read_csv(source, names=range(width), decimal=decimal, na_values=MISSING_WORDS, **layout)
+        frame = pd.read_csv(body, names=range(width), index_col=False, na_values=MISSING_WORDS, **layout)
     except pd.errors.ParserError:
-        refuse_ragged()
+        refuse_ragged(kept)
         raise
-    if len(frame) != len(numbers) or (delimiter == " " and frame[width - 1].isna().any()):
-        refuse_ragged()  # between spaces, a value that is left out would shift its neighbours
-    return frame.set_axis(numbers)
+    if len(frame) != len(kept) or (delimiter == " " and frame[width - 1].isna().any()):
+        refuse_ragged(kept)  # between spaces, a value that is left out would shift its neighbours
+    return frame.set_axis(kept + 1)

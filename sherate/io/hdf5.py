@@ -11,10 +11,11 @@ from sherate._util.errors import InputError
 from sherate.io.c_libraries import opened_hdf5, rehearse
 from sherate.io.catalogue import Entry, from_entries
 from sherate.io.netcdf import read_netcdf
+from sherate.io.numpy_files import ArrayOnDisk
 from sherate.io.recording import LazyArray, Options, Recording
 
-# Attributes that only the NetCDF library writes or honours.
-_NETCDF_MARKS = {"_Netcdf4Dimid", "_FillValue", "missing_value", "scale_factor", "add_offset"}
+_ENCODINGS = {"missing_value", "scale_factor", "add_offset"}
+_NETCDF_MARKS = {"_Netcdf4Dimid", "_FillValue", *_ENCODINGS}  # attributes that only the NetCDF library honours
 
 
 def read_hdf5(path: Path, options: Options) -> Recording:
@@ -25,14 +26,27 @@ def read_hdf5(path: Path, options: Options) -> Recording:
         datasets: list[Any] = []
         file.visititems(lambda _, item: datasets.append(item) if isinstance(item, h5py.Dataset) else None)
         is_netcdf = any(_NETCDF_MARKS.intersection(dataset.attrs) for dataset in datasets)
-        if not is_netcdf:
+        if is_netcdf:
+            plain = {dataset.name[1:]: _on_disk(path, dataset) for dataset in datasets if _needs_no_decoding(dataset)}
+        else:
             attributes = _attributes(file)
             entries = [entry for dataset in datasets if _holds_numbers(dataset) for entry in _entries(path, dataset)]
     if is_netcdf:
-        return read_netcdf(path, options)
+        return read_netcdf(path, options, plain)
     if "field_attributes" in attributes:
         entries = _of_py_pde({entry.name: entry for entry in entries}, attributes)
     return from_entries(list({(entry.name, entry.axes): entry for entry in entries}.values()), options, attributes)
+
+
+def _needs_no_decoding(dataset: Any) -> bool:
+    """Whether the file holds the very floats, in one stretch. Reading those directly is three times as fast."""
+    is_raw = dataset.dtype.kind == "f" and dataset.id.get_offset() and not _ENCODINGS.intersection(dataset.attrs)
+    is_placeholder = "not a netCDF variable" in str(dataset.attrs.get("NAME"))  # of a dimension without coordinates
+    return bool(is_raw and not is_placeholder and np.all(np.isnan(dataset.attrs.get("_FillValue", np.nan))))
+
+
+def _on_disk(path: Path, dataset: Any) -> ArrayOnDisk:
+    return ArrayOnDisk(path, dataset.id.get_offset(), dataset.shape, dataset.dtype)
 
 
 def _holds_numbers(dataset: Any) -> bool:

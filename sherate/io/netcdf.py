@@ -1,6 +1,8 @@
 """NetCDF files, with their groups. The library unpacks values and applies CF's fill values and valid ranges."""
 
+import dataclasses
 import warnings
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,8 @@ from sherate.io.catalogue import Entry, from_entries
 from sherate.io.recording import LazyArray, Options, Recording
 
 
-def read_netcdf(path: Path, options: Options) -> Recording:
+def read_netcdf(path: Path, options: Options, plain: Mapping[str, Any] | None = None) -> Recording:
+    """`plain` holds the values of those variables, by name, that can be read without the library."""
     rehearse(path, "NetCDF")
     with opened_netcdf(path) as file:
         if file.data_model.startswith("NETCDF3") and _least_size(file) > path.stat().st_size:
@@ -22,6 +25,7 @@ def read_netcdf(path: Path, options: Options) -> Recording:
             groups += group.groups.values()
         variables = [variable for group in groups for variable in group.variables.values()]
         entries = [_entry(path, variable) for variable in variables if np.dtype(variable.dtype).kind in "fiu"]
+    entries = [dataclasses.replace(entry, values=(plain or {}).get(entry.name, entry.values)) for entry in entries]
     return from_entries(entries, options, attributes)
 
 

@@ -32,6 +32,10 @@ class Sheet:
     decimal: str
     notes: list[str]
 
+    @property
+    def roles(self) -> dict[int, Role]:
+        return {column: role for column, name in enumerate(self.header or ()) if (role := role_of(name))}
+
     def name(self, column: int) -> str:
         return self.header[column] if self.header else ""
 
@@ -44,13 +48,15 @@ class Sheet:
     def repeats(self, column: int) -> bool:
         return bool(self.frame[column].nunique() <= 0.6 * self.frame[column].count())
 
-    def values(self, columns: Sequence[int]) -> Array:
+    def values(self, columns: list[int]) -> Array:
         """The numbers in `columns`, as [row, column]. Any other cell is refused."""
-        values = np.empty((len(columns), len(self.frame)))
-        for place, column in enumerate(self.frame[column] for column in columns):
-            values[place], wrong = cells.numbers(column, self.decimal)
-            cells.refuse_cell(column, wrong, "a number")
-        return values.T
+        frame = self.frame[columns]
+        for column in frame.select_dtypes(exclude="number"):
+            values, wrong = cells.numbers(frame[column], self.decimal)
+            cells.refuse_cell(frame[column], wrong, "a number")
+            frame = frame.copy(deep=False)
+            frame[column] = values
+        return np.asarray(frame.to_numpy(float, na_value=np.nan))
 
 
 def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
@@ -66,17 +72,11 @@ def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
 @np.errstate(over="ignore", invalid="ignore")  # a test of the layout may meet any numbers
 def from_sheet(sheet: Sheet, options: Options) -> Recording:
     kinds = {column: cells.kind_of_column(values) for column, values in sheet.frame.items()}
-    roles: dict[int, Role] = {column: role for column in kinds if (role := role_of(sheet.name(column)))}
-    kinds |= {
-        column: "date"
-        for column in roles
-        if options.date_format and (roles[column], kinds[column]) == ("time", "words")
-    }
-    columns = [
-        c
-        for c in kinds
-        if roles.get(c) == "path" or (kinds[c] != "words" and (c in roles or not _IDENTITY.search(sheet.name(c))))
-    ]
+    roles = sheet.roles
+    words = {c for c in kinds if kinds[c] == "words" or (c not in roles and _IDENTITY.search(sheet.name(c)))}
+    if options.dt is None and "date" not in kinds.values() and "time" not in map(roles.get, kinds.keys() - words):
+        words -= {c for c in roles if roles[c] == "time"}  # dates in a rare form, which need --date-format
+    columns = [column for column in kinds if column not in words or roles.get(column) == "path"]
     if ignored := [sheet.title(column) for column in sorted(kinds.keys() - columns)]:
         sheet.notes.append(f"Columns of words or identifiers are ignored: {listed(ignored)}.")
     for end in (0, -1):  # the margins of a spreadsheet
@@ -84,15 +84,13 @@ def from_sheet(sheet: Sheet, options: Options) -> Recording:
             columns.pop(end)
     if len(columns) < 2 or len(sheet.frame) < 2:
         raise InputError("The table has fewer than two rows or columns of numbers; a field needs times and sites.")
-    time, columns = _time_column(sheet, columns, roles, [column for column in columns if kinds[column] == "date"])
-    if "u" in options.axes if options.axes else _is_long(sheet, columns, roles, time):
-        return _from_long(sheet, columns, roles, time, options)
+    time, columns = _time_column(sheet, columns, [column for column in columns if kinds[column] == "date"])
+    if "u" in options.axes if options.axes else _is_long(sheet, columns, time):
+        return _from_long(sheet, columns, time, options)
     return _from_wide(sheet, columns, time, options)
 
 
-def _time_column(
-    sheet: Sheet, columns: list[int], roles: dict[int, Role], dated: list[int]
-) -> tuple[int | None, list[int]]:
+def _time_column(sheet: Sheet, columns: list[int], dated: list[int]) -> tuple[int | None, list[int]]:
     """Find the times, joining them if they are spread over columns, and drop the columns that only repeat them."""
     parts = {name: column for column in columns if (name := sheet.name(column).lower()) in _DATE_PARTS}
     if not dated and parts.keys() >= {"year", "month", "day"}:
@@ -100,9 +98,9 @@ def _time_column(
         numbers = pd.DataFrame(sheet.values(dated), sheet.frame.index, list(parts))
         sheet.frame[dated[0]] = pd.to_datetime(numbers, errors="coerce")
     elif len(dated) > 1 and (clock := cells.as_text(sheet.frame[dated[1]])).str.match(r"\d+:").mean() > 0.5:
-        sheet.frame[dated[0]] = (
-            cells.as_text(sheet.frame[dated[0]]).str.removesuffix(" 00:00:00") + " " + clock
-        ).str.strip()
+        day = cells.as_text(sheet.frame[dated[0]]).str.removesuffix(" 00:00:00")  # as a workbook holds a date
+        sheet.frame[dated[0]] = (day + " " + clock).str.strip()
+    roles = sheet.roles
     named = [column for column in columns if roles.get(column) == "time"]
     if dated or len(named) > 1:  # beside another time, T is a temperature
         named = [column for column in named if sheet.title(column) != "T"]
@@ -115,20 +113,16 @@ def _time_column(
     return time, columns
 
 
-def _is_long(sheet: Sheet, columns: list[int], roles: dict[int, Role], time: int | None) -> bool:
-    if not 3 <= len(columns) <= _LONG_COLUMNS:
-        return False
-    repeats = [column for column in columns if sheet.repeats(column)]
+def _is_long(sheet: Sheet, columns: list[int], time: int | None) -> bool:
+    roles, keys = sheet.roles, columns[:2]
     if time is None:
-        return (
-            len(columns) == 3
-            and repeats[:2] == columns[:2]
-            and not sheet.frame[columns[:2]].dropna().duplicated().any()
-        )
-    if sum(bool(_POSITION.search(sheet.name(c))) and c not in roles for c in columns) > len(columns) / 2:
-        return False  # the headings hold positions
-    has_positions = any(roles.get(c) == "space" for c in repeats) and not set(columns) <= {time, *roles}
-    return has_positions or (time in repeats and len(repeats) > 1)
+        return len(columns) == 3 and all(map(sheet.repeats, keys)) and not sheet.frame[keys].dropna().duplicated().any()
+    numbered = [column for column in columns if column not in roles and _POSITION.search(sheet.name(column))]
+    if not 3 <= len(columns) <= _LONG_COLUMNS or 2 * len(numbered) > len(columns):
+        return False
+    if set(columns) - {time, *roles} and any(roles.get(c) == "space" and sheet.repeats(c) for c in columns):
+        return True
+    return sheet.repeats(time) and sum(map(sheet.repeats, columns)) > 1
 
 
 def _labels(sheet: Sheet, column: int, options: Options) -> tuple[Array, str]:
@@ -139,7 +133,7 @@ def _labels(sheet: Sheet, column: int, options: Options) -> tuple[Array, str]:
         labels, wrong = (text - text.min()).dt.total_seconds().to_numpy(), np.zeros(len(text), bool)
     elif cells.kind_of_column(text) == "date" or (options.date_format and role_of(name) != "space"):
         labels = dates.seconds(cells.as_text(text), form)
-        wrong = np.isnan(labels) & (cells.as_text(text) != "").to_numpy()
+        wrong = np.isnan(labels) & text.notna().to_numpy()
     else:
         (labels, wrong), unit = cells.numbers(text, sheet.decimal), name_and_unit(sheet.name(column))[1]
         if (packed := dates.unpacked(labels)) is not None:
@@ -147,8 +141,9 @@ def _labels(sheet: Sheet, column: int, options: Options) -> tuple[Array, str]:
         elif not unit and "date" in name and not np.any((labels < _SERIAL_DAYS[0]) | (labels > _SERIAL_DAYS[1])):
             unit = "days"
     known = np.isfinite(labels)
-    remedy = "give the dates' own --date-format" if options.date_format else "correct it, or delete the line"
-    cells.refuse_cell(text, wrong & ~_is_footer(known), f"like the rest of {sheet.title(column)!r}", remedy)
+    if options.date_format or not known.any():
+        cells.refuse_cell(text, wrong & ~_is_footer(known), "a time in a known form", "give its own --date-format")
+    cells.refuse_cell(text, wrong & ~_is_footer(known), f"like the rest of {sheet.title(column)!r}")
     if not known.all():
         if dropped := list(sheet.frame[~known].dropna(how="all").index):
             sheet.notes.append(f"Lines without a time or position are ignored: {listed(dropped)}.".replace("'", ""))
@@ -161,9 +156,7 @@ def _is_footer(is_data: Array) -> Array:
     return np.asarray((np.arange(len(is_data)) > last) & (last >= max(0, len(is_data) - 1 - _FOOTER_ROWS)))
 
 
-def _from_long(
-    sheet: Sheet, columns: list[int], roles: dict[int, Role], time: int | None, options: Options
-) -> Recording:
+def _from_long(sheet: Sheet, columns: list[int], time: int | None, options: Options) -> Recording:
     if options.axes is not None:
         if len(options.axes) != len(columns):
             found = listed([sheet.title(column) for column in columns])
@@ -172,13 +165,13 @@ def _from_long(
         values = [columns[options.axes.index("u")]]
     else:
         rest = [c for c in columns if c != time and sheet.title(c) != options.variable]
-        keys = {c: roles[c] for c in rest if roles.get(c, "time") != "time" and sheet.repeats(c)}
+        keys = {c: role for c, role in sheet.roles.items() if c in rest and role != "time" and sheet.repeats(c)}
         keys[next((c for c in rest if c not in keys), columns[0]) if time is None else time] = "time"
-        sizes = {c: size for c in rest if c not in keys and (size := sheet.frame[c].nunique()) > 1}
-        if "space" not in keys.values() and len(sizes) + bool(options.variable) > 1:
-            keys[min(sizes, key=sizes.__getitem__)] = "space"
+        varying = [c for c in rest if c not in keys and np.any(sheet.numbers(c) != sheet.numbers(c)[0])]
+        if "space" not in keys.values() and len(varying) + bool(options.variable) > 1:
+            keys[min(varying, key=lambda column: sheet.frame[column].nunique())] = "space"
         # A column such as "height" holds the field itself if nothing else can.
-        values = [c for c in columns if c not in keys and (c in sizes or c not in rest)] or [max(keys)]
+        values = [c for c in columns if c not in keys and (c in varying or c not in rest)] or [max(keys)]
     order = sorted(keys.keys() - values, key=lambda column: (("path", "time", "space").index(keys[column]), column))
     units = dict.fromkeys(order, "")
     for column in (column for column in order if keys[column] != "path"):
