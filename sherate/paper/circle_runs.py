@@ -45,7 +45,8 @@ METHOD = (
     rf"kinked $\sigma$ (in the full run a smooth one too), where an exponent may fall short by {MARGIN}"
 )
 COVERS = "a varying sigma with variable a and b, simulated to h = 2^-7"
-_KINKED, _SMOOTH = "0.5+abs(u)/2", "1+sin(3*u)/2"
+# Both are bounded. Otherwise the eighth moment of u enters, and one path in a thousand can decide an exponent.
+_KINKED, _SMOOTH = "0.5+abs(u)/(1+abs(u))", "1+u/(1+u**2)"
 _ORDERS = (2, 4)  # of the moments that are kept
 _INCREMENT_TIMES = 8  # between t0 / 2 and t0
 
