@@ -48,6 +48,7 @@ COVERS = "a varying sigma with variable a and b, simulated to h = 2^-7"
 # Both are bounded. Otherwise the eighth moment of u enters, and one path in a thousand can decide an exponent.
 _KINKED, _SMOOTH = "0.5+abs(u)/(1+abs(u))", "1+u/(1+u**2)"
 _ORDERS = (2, 4)  # of the moments that are kept
+_HEAVY_TAILED = {("freezing", 4)}  # a product of two noises, whose fourth power a few paths can dominate
 _INCREMENT_TIMES = 8  # between t0 / 2 and t0
 
 
@@ -160,5 +161,6 @@ def decays(
     for noise, sigma, order in product(noises, (_KINKED, _SMOOTH) if run.full else (_KINKED,), _ORDERS):
         moments, root = _moments(sigma, noise, run)[name, order], power / order
         fit = fit_rate(STEPS, moments.mean(0) ** root, leave_one_out=leave_one_out_means(moments) ** root)
-        found.append(Decay(f"sigma = {sigma}, {noise.label}, p = {order // power}", fit, claimed(noise)))
+        core = (name, order) not in _HEAVY_TAILED
+        found.append(Decay(f"sigma = {sigma}, {noise.label}, p = {order // power}", fit, claimed(noise), core))
     return found

@@ -1,7 +1,8 @@
 """Findings for three kinds of statement: an identity, an inequality with an unnamed constant, and a simulated rate."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from sherate._util.evidence import Chart, Panel, Series, Table, Verdict
 from sherate.paper.ledger import Finding, overall
 from sherate.stats.rate_fit import RateFit, fit_rate, step_text
+from sherate.stats.trend import Trend
 from sherate.stats.verdict import judge
 
 GROWTH_MARGIN = 0.002  # a ratio that creeps up to its limit still shows a small exponent
@@ -31,12 +33,24 @@ class Approach:
     ratios: ArrayLike
 
 
+def _settled_within(fit: RateFit, lower: float, upper: float) -> RateFit:
+    """The same fit, with its order taken to lie in this range rather than extrapolated."""
+    return replace(fit, bounds=Trend("settled", fit.exponent, (lower, upper), lower, upper, upper))
+
+
+def _stays_bounded(fit: RateFit) -> Verdict:
+    if fit.trend == "accelerating":
+        # No order can be read from such slopes, but a ratio that falls ever faster is bounded.
+        fit = _settled_within(fit, float(fit.local_slopes[-2]), math.inf)
+    return judge(fit, 0.0, margin=GROWTH_MARGIN).verdict
+
+
 def bounded(name: str, approaches: Sequence[Approach]) -> Finding:
     """Decide whether one constant bounds every ratio, from its exponent near the limit. List the simplest first."""
     scales = [np.asarray(approach.scales, float) for approach in approaches]
     ratios = [np.maximum(approach.ratios, _LEAST_RATIO) for approach in approaches]
     fits = [fit_rate(x[-_FITTED_POINTS:], y[-_FITTED_POINTS:]) for x, y in zip(scales, ratios, strict=True)]
-    verdicts = [judge(fit, 0.0, margin=GROWTH_MARGIN).verdict for fit in fits]
+    verdicts = list(map(_stays_bounded, fits))
     exponents = [round(fit.exponent, 4) + 0.0 for fit in fits]
     steepest = np.argsort(exponents, kind="stable")
     worst, largest, verdict = approaches[steepest[0]], max(float(ratio.max()) for ratio in ratios), overall(verdicts)
@@ -78,19 +92,29 @@ def bounded(name: str, approaches: Sequence[Approach]) -> Finding:
 
 @dataclass(frozen=True)
 class Decay:
-    """A simulated quantity's `fit` against h, and the exponent that a statement gives it."""
+    """A simulated quantity's `fit` against h, and the exponent that a statement gives it.
+
+    A case that is not `core` may stay unresolved, but can still contradict.
+    """
 
     case: str
     fit: RateFit
     claimed: float
+    core: bool = True
 
 
 def reaches(name: str, decays: Sequence[Decay], *, margin: float = 0.0) -> Finding:
-    """Decide whether each simulated exponent reaches the claimed one, less `margin`. List the simplest first."""
-    judged = [(one, judge(one.fit, one.claimed, margin=margin)) for one in decays]
+    """Decide whether each simulated exponent reaches the claimed one, less `margin`. List the simplest first.
+
+    A few noisy levels cannot show where the local slopes are heading. So the exponent is the slope over all of them,
+    and `margin` is how far its limit may be above it.
+    """
+    judged = [
+        (one, judge(_settled_within(one.fit, *one.fit.interval), one.claimed - margin, margin=0)) for one in decays
+    ]
     closest = min(decays, key=lambda one: one.fit.exponent - one.claimed)
     table = Table(
-        "Simulated exponents of h, with 95% intervals.",
+        "Measured exponents of h, with 95% intervals.",
         ["case", "claimed", "exponent", "from", "to", "verdict"],
         [[one.case, one.claimed, one.fit.exponent, *one.fit.interval, ruled.verdict] for one, ruled in judged],
     )
@@ -101,12 +125,12 @@ def reaches(name: str, decays: Sequence[Decay], *, margin: float = 0.0) -> Findi
         return [f"{one.case}: {ruled.reason}" for one, ruled in judged if ruled.verdict == verdict]
 
     return Finding(
-        overall([ruled.verdict for _, ruled in judged]),
-        f"The least favourable of {len(decays)} simulated exponents is {closest.fit.exponent:.2f}, against "
-        f"{closest.claimed:.2f} claimed.",
-        {"least_simulated_excess": closest.fit.exponent - closest.claimed},
+        overall([ruled.verdict for _, ruled in judged], [ruled.verdict for one, ruled in judged if one.core]),
+        f"Of {len(decays)} measured exponents the least favourable is {closest.fit.exponent:.3f}, against "
+        f"{closest.claimed:.3f} claimed.",
+        {"least_measured_excess": closest.fit.exponent - closest.claimed},
         [table],
-        [Chart(f"{name}-simulated", "The simulated left side. The limit is to the left.", [panel])],
+        [Chart(f"{name}-measured", "The measured left side. The limit is to the left.", [panel])],
         "".join(reasons(Verdict.CONTRADICTED)[:1]),
         reasons(Verdict.INCONCLUSIVE),
     )

@@ -55,6 +55,14 @@ class Windows(ABC):
         """The variances over m^2 of R's "old" and "recent" parts, with s - r above and below h^(2 kappa)."""
         return dict(zip(("old", "recent"), self._split(kappa), strict=True))
 
+    def bias_bound(self) -> Array:
+        """|cross| + remainder. With variable coefficients the bias itself can change sign, and then has no slope."""
+        return np.asarray(abs(self.moment("cross")) + self.moment("remainder"))
+
+    def l2_error(self, bias: Array) -> Array:
+        """The L^2 error of the predictor, which is (1 + bias) (1 + explained (Z^2 - 1)) with Z standard normal."""
+        return np.asarray(np.hypot(bias, np.sqrt(2) * (1 + bias) * self.moment("explained")))
+
     def kappas(self) -> list[float]:
         """Toward both ends of (rho, 1), and in its middle."""
         return [self.rho + share * (1 - self.rho) for share in self.kappa_shares]

@@ -18,7 +18,7 @@ from sherate.theory.setting import unit_ball_volume
 H = 2.0 ** -np.arange(10, 101, 10)
 
 
-@pytest.mark.parametrize("ratios", [1e9 + 0 * H, 1 - H**0.1, H**3, 0 * H])
+@pytest.mark.parametrize("ratios", [1e9 + 0 * H, 1 - H**0.1, H**3, 0 * H, H ** (0.1 + 1e-8 * np.log(H) ** 4)])
 def test_a_bounded_ratio_is_consistent_however_large(ratios):
     assert bounded("name", [Approach("case", "h", H, ratios)]).verdict == Verdict.CONSISTENT
 

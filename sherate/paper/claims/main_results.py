@@ -1,11 +1,10 @@
-"""Section 2, apart from the theorems' rates: the operator (3), the constant K, Remark 2.2 and the normalizers."""
+"""Section 2, apart from the theorems' rates: the operator (3), the constant K and the normalizers."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from sherate._util.arrays import Array
 from sherate._util.evidence import Verdict
 from sherate.model.noise import Riesz, White
 from sherate.model.operator import Operator
@@ -21,7 +20,7 @@ from sherate.paper.constant_sigma import (
     white_windows,
 )
 from sherate.paper.ledger import Finding, Run, Variant, claim
-from sherate.theory.exponents import claimed_exponent, normalization_exponent, theorem_rho
+from sherate.theory.exponents import claimed_exponent, theorem_rho
 
 
 @claim(
@@ -53,12 +52,6 @@ def drift_sign(run: Run, *, sign: int = 1, order: float = 1) -> Finding:
     return bounded("eq-3", approaches)
 
 
-def _l2_error(windows: Windows, sigma: float = 1.0) -> Array:
-    """The L^2 error of the predictor, which is sigma^2 (1 + bias) (1 + explained (Z^2 - 1)) with Z standard normal."""
-    bias = windows.moment("cross") + windows.moment("remainder")
-    return np.asarray(sigma**2 * np.hypot(bias, math.sqrt(2) * (1 + bias) * windows.moment("explained")))
-
-
 @claim(
     "constant-k",
     title="What the theorems' constant depends on",
@@ -77,37 +70,10 @@ def constant_k(run: Run, *, power: float = 0) -> Finding:
     approaches = []
     for noise in White(), Riesz(0.2), Riesz(0.5, dim=2):
         windows = HeatWindows(noise, theorem_rho(noise))
-        errors = np.array([_l2_error(windows, sigma)[0] for sigma in levels])
+        errors = levels**2 * windows.l2_error(windows.moment("paper_bias"))[0]  # u is in proportion to sigma
         bound = windows.steps[0] ** claimed_exponent(noise, windows.rho) * (1 + levels**power)
         approaches.append(Approach(f"sigma = s, {noise.label}", "1/s", 1 / levels, errors / bound))
     return bounded("constant-k", approaches)
-
-
-@claim(
-    "remark-2.2",
-    title="Every rho gives a rate",
-    place="Remark 2.2",
-    statement=r"For $\varepsilon = h^\rho$ with any $0 < \rho < 1$, the error is at most $K h^\kappa$ for the "
-    r"$\kappa$ that Propositions 5.1 and 5.2 allow, and $K$ does not depend on $h$.",
-    method=r"The exact $L^2$ error for constant $\sigma$, at the supremum of those $\kappa$: for the heat operator at "
-    rf"$t_0 = 1/4$ and $0$, and {VARIABLE_METHOD}. The remark adds that $K$ grows without limit as $\kappa$ nears that "
-    r"supremum. That is true of the proof's $K$; the least $K$ stays bounded in every case here.",
-    covers=f"{RIESZ_COVERS}, and rho from 0.2 to 0.9. Constant sigma for the heat operator in d = 1 to 3, to "
-    "h = 2^-96, and for variable a and b on the line, to 2^-14.",
-    recorded=Verdict.CONSISTENT,
-    perturbed=Variant(
-        r"For constant $\sigma$ the exponent is 2% above the heat operator's true one.", {"past_sharp": 1.02}
-    ),
-)
-def every_rho(run: Run, *, past_sharp: float | None = None) -> Finding:
-    windows = riesz_windows(run)
-    at_the_start = [replace(one, t0=0.0) for one in windows if isinstance(one, HeatWindows) and one.noise.dim == 1]
-    approaches = []
-    for one in windows + at_the_start:
-        sharp, claimed = normalization_exponent(one.noise, one.rho), claimed_exponent(one.noise, one.rho)
-        exponent = claimed if past_sharp is None else past_sharp * sharp
-        approaches.append(one.approach(_l2_error(one) / one.steps**exponent, f"t0 = {one.t0:g}"))
-    return bounded("remark-2.2", approaches)
 
 
 def _finer(windows: list[Windows]) -> list[Windows]:

@@ -8,6 +8,7 @@ norm no larger than that of R^2 itself, by Jensen's inequality, so that is the o
 from collections.abc import Callable
 from dataclasses import replace
 
+from sherate._util.arrays import Array
 from sherate._util.evidence import Table, Verdict
 from sherate.model.noise import ScaleFree, White
 from sherate.paper import circle_runs
@@ -16,6 +17,7 @@ from sherate.paper.constant_sigma import (
     RIESZ_COVERS,
     VARIABLE_METHOD,
     HeatWindows,
+    Windows,
     riesz_noises,
     riesz_windows,
     variable_windows,
@@ -42,10 +44,10 @@ def _past_sharp(noise: ScaleFree, rho: float) -> float:
     return 1.02 * normalization_exponent(noise, rho)
 
 
-def _exact(name: str, run: Run, moment: str, exponent: Exponent) -> Finding:
-    """Decide whether a moment for constant sigma is O(h^exponent(noise, rho))."""
+def _exact(name: str, run: Run, size: Callable[[Windows], Array], exponent: Exponent) -> Finding:
+    """Decide whether a `size` for constant sigma is O(h^exponent(noise, rho))."""
     windows = riesz_windows(run)
-    ratios = [abs(one.moment(moment)) / one.steps ** exponent(one.noise, one.rho) for one in windows]
+    ratios = [size(one) / one.steps ** exponent(one.noise, one.rho) for one in windows]
     return bounded(name, [one.approach(ratio) for one, ratio in zip(windows, ratios, strict=True)])
 
 
@@ -66,14 +68,15 @@ def _simulated(name: str, run: Run, quantity: str, exponent: Exponent) -> Findin
     recorded=Verdict.CONTRADICTED,
     cause=Cause.CROSS_TERM,
     corrected=Variant(
-        r"For constant $\sigma$ the cross term obeys the bound of Proposition 5.2, so Theorem 2.1 is unharmed there.",
+        r"For constant $\sigma$ the cross term's size and the variance of $R$ together obey the bound of "
+        "Proposition 5.2, so Theorem 2.1 is unharmed there.",
         {"exponent": remainder_exponent},
     ),
-    perturbed=Variant(f"Its exponent is 2% above the heat operator's: {_SHARP}.", {"exponent": _past_sharp}),
+    perturbed=Variant(f"Their exponent is 2% above the heat operator's: {_SHARP}.", {"exponent": _past_sharp}),
 )
 def cross_term(run: Run, *, exponent: Exponent | None = None) -> Finding:
     if exponent is not None:
-        return _exact("cross-term", run, "cross", exponent)
+        return _exact("cross-term", run, Windows.bias_bound, exponent)
     white = [HeatWindows(White(), 0.5, stencil=stencil) for stencil in ("forward", "centred")]
     sides = [
         (
@@ -116,7 +119,9 @@ def cross_term(run: Run, *, exponent: Exponent | None = None) -> Finding:
 )
 def whole_remainder(run: Run, *, exponent: Exponent = remainder_exponent) -> Finding:
     name = "proposition-5.2"
-    return together(_exact(name, run, "remainder", exponent), _simulated(name, run, "remainder", exponent))
+    return together(
+        _exact(name, run, lambda one: one.moment("remainder"), exponent), _simulated(name, run, "remainder", exponent)
+    )
 
 
 def _part(name: str, part: str, run: Run, exponent: Callable[[ScaleFree, float, float], float]) -> Finding:
