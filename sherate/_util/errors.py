@@ -8,6 +8,7 @@ from numbers import Integral, Real
 
 from sherate._util.memory import free_memory
 
+_NEGLIGIBLE_BYTES = 2**24  # asking the system would take longer than so small a job
 _USABLE_SHARE = 0.8  # of the free memory; the rest is for temporary arrays
 
 
@@ -51,6 +52,8 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 def require_memory(what: str, size: float, remedy: str) -> None:
     """Refuse, before any work, a job of `size` bytes that this machine cannot hold."""
+    if size < _NEGLIGIBLE_BYTES:
+        return
     free = free_memory()
     if size > _USABLE_SHARE * free:
         raise InputError(

@@ -89,6 +89,7 @@ def _first_data_row(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
         fits = {n: kind == usual[n] for n, kind in enumerate(map(kind_of, row)) if n in usual and kind != "blank"}
         # A header of positions differs from data in its corner alone: a name, or nothing above a column of times.
         corner = not fits.get(key, not keyed) and (keyed or not re.search(r"\d", "".join(row[key : key + 1])))
+        corner |= role_of("".join(row[:1])) == "time" and all(row[0] != other[0] for _, other in later[1:])
         size = len(_cells(lines[number], delimiter)) if row else 0
         lacks_corner = start == number and size == width - 1 == widths[0] - 1  # as R writes a header
         if corner or lacks_corner or size <= min(width, 60) / 2 or 2 * sum(fits.values()) < len(fits):

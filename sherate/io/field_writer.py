@@ -53,6 +53,10 @@ def write_field(
     threads
         How many paths to make or read at once; by default, one for each core.
 
+    Returns
+    -------
+    None
+
     Examples
     --------
     >>> import sherate, tempfile

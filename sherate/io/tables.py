@@ -17,7 +17,7 @@ from sherate.io.recording import Dimension, Options, Recording, Role, choose_var
 
 _LONG_COLUMNS, _FOOTER_ROWS = 16, 8  # at most
 _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
-_SERIAL_DAYS = (15_000, 3_000_000)  # holds the day counts of spreadsheets and MATLAB, and Julian dates
+_SERIAL_DAYS = (15e3, 80e3), (70e4, 76e4), (24e5, 25e5)  # the day counts of spreadsheets, MATLAB and astronomers
 _POSITION = re.compile(r"((?:(?<![^\W_])[-\u2212])?(?:\d+(?:[.,]\d+)?|\B\.\d+)(?:[eE][-+]?\d+)?)")
 _LENGTH = re.compile(r"[ _]?([kcdmunµμ]?m|ft|in)(?![^\W_])")
 _IDENTITY = re.compile(r"(?i)(?:^|[\W_])(?:id|s/?n|serial(?: no| number)?|index|record)[\W_]*$|^#$")
@@ -138,8 +138,9 @@ def _labels(sheet: Sheet, column: int, options: Options) -> tuple[Array, str]:
         (labels, wrong), unit = cells.numbers(text, sheet.decimal), name_and_unit(sheet.name(column))[1]
         if (packed := dates.unpacked(labels)) is not None:
             labels, unit = dates.seconds(packed, None), "s"
-        elif not unit and "date" in name and not np.any((labels < _SERIAL_DAYS[0]) | (labels > _SERIAL_DAYS[1])):
-            unit = "days"
+        elif not unit and "date" in name and any(low < np.fmin.reduce(labels) < high for low, high in _SERIAL_DAYS):
+            exact, unit = 86400 * (labels - np.fmin.reduce(labels)), "s"  # six decimals of a day are 0.09 s
+            labels = np.rint(exact) if np.allclose(exact, np.rint(exact), 0, 0.09, equal_nan=True) else exact
     known = np.isfinite(labels)
     if options.date_format or not known.any():
         cells.refuse_cell(text, wrong & ~_is_footer(known), "a time in a known form", "give its own --date-format")
@@ -304,6 +305,9 @@ def _heading_labels(sheet: Sheet, columns: list[int], options: Options) -> tuple
     families: dict[tuple[str, ...], dict[int, list[float]]] = defaultdict(dict)
     for column, parts in ((column, _POSITION.split(_signed(name))) for column, name in names.items()):
         families[tuple(parts[::2])][column] = [float(n.replace(",", ".").replace("\u2212", "-")) for n in parts[1::2]]
+    units = {(words[0], length[1]) for words in families if words[1:] and (length := _LENGTH.match(words[1]))}
+    if len(dict(units)) < len(units):
+        raise InputError("The positions in the headings are in different units of length; give them all in one.")
     sizes = {words: len(members) for words, members in families.items() if len(words) > 1 and len(members) > 1}
     if not sizes or (len(sizes) == 1 and 2 * sum(sizes.values()) < len(columns)):
         return columns, Dimension(), ""

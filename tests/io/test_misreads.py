@@ -110,9 +110,22 @@ def test_times_that_read_in_one_way(read, table, dt):
 
 
 @pytest.mark.parametrize("first", [43000, 737000.5])
-def test_serial_dates_are_in_days(read, first):
-    field = read(timed(first + np.arange(8) / 24, "Date"))
-    assert (field.dt, field.time_unit) == (pytest.approx(1 / 24), "days")
+def test_serial_dates_count_days(read, first):
+    field = read(timed((first + np.arange(8) / 24).round(6), "Date"))
+    assert (field.dt, field.time_unit) == (3600, "s")
+
+
+def test_dates_in_a_rare_form_are_not_dropped(read):
+    table = dated("2020-01-06", "7D", "%G-W%V-%u")
+    with pytest.raises(InputError, match="--date-format"):
+        read(table)
+    assert_field(read(table, date_format="%G-W%V-%u"), 7 * DAY)
+    assert read(timed(202001 + np.arange(8), "date")).time_unit == ""  # months, and no count of days
+
+
+def test_mixed_units_of_length_are_refused(read):
+    with pytest.raises(InputError, match="different units"):
+        read(WIDE.set_axis(["20cm", "40cm", "60cm", "80cm", "1m"], axis=1))
 
 
 def test_a_long_table_of_one_site_is_refused(read):
