@@ -69,5 +69,5 @@ def test_noise_buys_a_pass_at_most_alpha_of_the_time(law, replicates):
 
 @pytest.mark.parametrize("law", LAWS)
 def test_one_ninth_is_told_from_two_ninths(law):
-    assert at_most_alpha(TRIALS - outcomes(law, 2 / 9, 5000)["passed"])
-    assert at_most_alpha(TRIALS - outcomes(law, 1 / 9, 5000)["rejected"])
+    assert at_most_alpha(TRIALS - outcomes(law, 2 / 9, 10_000)["passed"])
+    assert at_most_alpha(TRIALS - outcomes(law, 1 / 9, 10_000)["rejected"])

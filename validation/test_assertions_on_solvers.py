@@ -162,6 +162,7 @@ def at_most_alpha(count):
 MISSES = {
     "kink": "a kink near a node of several grids gives just the errors of a lower order",
     "Euler-Maruyama, against its finest run": "noise can hide the rise of the slopes, which then look like order 0.6",
+    "exact mean only": "only the three coarsest levels stand clear of the noise, and their slope is still below 1",
 }
 
 
