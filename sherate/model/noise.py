@@ -23,6 +23,7 @@ from sherate._util.errors import InputError, require_count, require_finite
 
 _NEAR_LAGS = 40  # past this lag the Taylor series of a Riesz cell average is good to 1e-7
 _GAUSSIAN_REACH = 9.0  # in lengths l; exp(-9^2 / 2) is below rounding
+_DRAWN_REACH = 6.0  # likewise, but below the rounding of single precision, in which noise is drawn
 _GAUSSIAN_BAND = 8.0  # in wavenumbers 1 / l; a higher mode's amplitude is below the normals' single precision
 _LONGEST_IN_CELLS = 1e4  # a second difference of the covariance loses (l / dx)^2 roundings, here 8 digits
 
@@ -189,7 +190,7 @@ class ShortRange(Noise):
         return np.asarray(reduce(np.multiply.outer, [np.maximum(np.fft.fft(wrapped).real, 0)] * self.dim))
 
     def embedding(self, sites: int, dx: float) -> int:
-        return sites + self.reach(dx)
+        return sites + math.ceil(_DRAWN_REACH * self.length / dx) + 1
 
     def embedding_factor(self, length: float) -> int:
         return 1 + math.ceil(_GAUSSIAN_REACH * self.length / length)

@@ -23,11 +23,12 @@ from sherate._util.arrays import Array
 from sherate._util.errors import require_memory
 from sherate._util.parallel import map_in_order
 from sherate.model.noise import Noise
-from sherate.simulation._jit import SINGLE, Layout, LineTransforms, has_fast_transform, normals, skip_normals
+from sherate.simulation._jit import SINGLE, Layout, LineTransforms, ModeSums, Normals, aligned, has_fast_transform
 
 _BATCH_VALUES = 2**15  # of the torus, transformed in one call
 _FAST_LINES = 16  # the fast transform takes so many lines at a time
-_FEW_MODES = 96  # up to here a product with a matrix is quicker than a fast Fourier transform
+_FEW_MODES = 64  # up to here a product with a matrix is quicker than a fast Fourier transform
+_LEAST_STEPS = 8  # in a batch of few modes, where memory allows, since each batch costs a check of the whole frame
 _LEAST_SHARED = 2**17  # sites and steps in a batch that is worth handing to another thread
 
 
@@ -50,7 +51,7 @@ def coloured_rows(state: Array, noise: Noise, layout: Layout, threads: int = 1) 
     def batches(samplers: list[_Sampler]) -> Iterator[tuple[_Sampler, Array]]:
         for each in cycle(samplers):
             yield each, state.copy()
-            skip_normals(state, each.normals)
+            each.normals.skip(state)
 
     threads = min(threads, 3)  # they then keep up with the thread that takes the steps
     ring = [first, *(sampler() for _ in range(2 * threads - 1))]  # as many as `map_in_order` has under way
@@ -61,7 +62,7 @@ class _Sampler(ABC):
     """Turns `normals` normals at a time into the `rows` of `steps` steps."""
 
     def __init__(self, layout: Layout, steps: int, normals: int) -> None:
-        self.rows, self.normals = np.zeros((steps, layout.span), SINGLE), normals
+        self.rows, self.normals = aligned(steps * layout.span, SINGLE).reshape(steps, -1), Normals(normals)
 
     @abstractmethod
     def draw(self, state: Array) -> Array: ...
@@ -79,7 +80,7 @@ class _AllModes(_Sampler):
         self._transform = LineTransforms(amplitudes, self._frames, self.rows) if fast else self._by_scipy
 
     def draw(self, state: Array) -> Array:
-        self._transform(normals(state, self.normals))
+        self._transform(self.normals.draw(state))
         return self.rows
 
     def _by_scipy(self, z: Array) -> None:
@@ -95,15 +96,17 @@ class _FewModes(_Sampler):
     """Smooth noise whose covariance factors by direction: a short sum of modes along each axis in turn."""
 
     def __init__(self, layout: Layout, basis: Array) -> None:
-        steps = max(1, 4 * _BATCH_VALUES // max(basis.shape) ** layout.grid.dim)
+        size = max(basis.shape) ** layout.grid.dim
+        steps = max(1, 4 * _BATCH_VALUES // size, min(_LEAST_STEPS, 64 * _BATCH_VALUES // size))
         super().__init__(layout, steps, steps * len(basis) ** layout.grid.dim)
         self._basis, self._frames = basis, layout.free_sites(self.rows)
+        self._along_the_last_axis = ModeSums(basis, self._frames, self.rows)
 
     def draw(self, state: Array) -> Array:
-        modes, values = len(self._basis), normals(state, self.normals)
+        modes, values = len(self._basis), self.normals.draw(state)
         for axis in range(1, self._frames.ndim - 1):
             values = self._basis.T @ values.reshape(math.prod(self._frames.shape[:axis]), modes, -1)
-        np.matmul(values.reshape(*self._frames.shape[:-1], modes), self._basis, out=self._frames)
+        self._along_the_last_axis(values)
         return self.rows
 
 
@@ -111,7 +114,9 @@ class _FewModes(_Sampler):
 def _amplitudes(noise: Noise, dx: float, torus: int) -> Array:
     require_memory("Coloured noise on this grid", 80.0 * torus**noise.dim, "lower nx")
     root = np.sqrt(noise.torus_spectrum(torus, dx) / noise.cell_variance(dx) / torus**noise.dim).astype(SINGLE)
-    return np.ascontiguousarray(np.repeat(root, 2, axis=-1))  # once for the real part and once for the imaginary
+    twice = aligned(2 * root.size, SINGLE).reshape(*root.shape, 2)  # for the real part and for the imaginary
+    twice[...] = root[..., None]
+    return twice.reshape(*root.shape[:-1], -1)
 
 
 @lru_cache(maxsize=32)

@@ -107,7 +107,8 @@ class Paths:
         stepper = Stepper(scheme.form, layout, scheme.profiles)
         stepper.set_constants(scheme.constants(table.dt))
         later = np.empty((len(group), table.frames - 1, *layout.padded), layout.kind)
-        stepper.run_paths(self._initial, path_states(int(self.randomness), group), later, table.every)
+        states = path_states(int(self.randomness), group)
+        stepper.run(self._initial, 0, table.steps, states, later, table.every, table.every, len(group))
         if not np.isfinite(later[:, -1]).all():
             return False
         values[group.start : group.stop, 0] = self._kept(layout.frame(self._initial))

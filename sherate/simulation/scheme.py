@@ -75,14 +75,14 @@ class Solution:
         self.scheme, self.sign, self.layout = scheme, sign, scheme.layout
         self.slabs: Slabs | None = None
         self._stepper = Stepper(scheme.form, scheme.layout, scheme.profiles)
-        self._stepper.now[:] = scheme.layout.buffer(frame)
+        self._now = scheme.layout.buffer(frame)
         # Time is counted in whole steps, so that its rounding does not depend on how they are divided between calls.
         self._origin, self._dt, self._taken = t, 0.0, 0
         self._constants: dict[str, float] = {}
 
     def restart(self, buffer: Array) -> None:
         """Go back to the first step, with these values. For a short path this is much cheaper than a new solution."""
-        self._stepper.now[:], self._taken = buffer, 0
+        self._now, self._taken = buffer, 0
 
     @property
     def t(self) -> float:
@@ -90,8 +90,8 @@ class Solution:
 
     @property
     def frame(self) -> Array:
-        """The present values. Later steps overwrite them."""
-        return self.layout.frame(self._stepper.now)
+        """The present values. Later steps may overwrite them."""
+        return self.layout.frame(self._now)
 
     def advance(
         self, dt: float, steps: int, noise: Array, out: Array | None = None, every: int = 0, due: int = 0
@@ -105,32 +105,34 @@ class Solution:
             self._origin, self._dt, self._taken = self.t, dt, 0
             self._constants = scheme.constants(dt, self._origin, self.sign)
             self._stepper.set_constants(self._constants)
-        drawn, taken = noise.dtype == STATE, self._taken
-        before, noise_before = self._stepper.now.copy(), noise.copy() if drawn else noise
+        drawn = noise.dtype == STATE
         if scheme.equation.sigma.expression is None:
-            self._step_through_python(steps, noise, out, every, due)
-        elif self.slabs is not None and drawn:
-            self.slabs.run(self._constants, before, self._stepper.now, taken, steps, noise, out, every, due)
-        else:
-            self._stepper.run(taken, steps, noise, out, every, due)
-        if np.isfinite(self.frame).all():
-            self._taken += steps
+            for step, row in enumerate(noise, start=1):
+                saved = out[(step - due) // every :] if out is not None and step % every == due % every else None
+                self._accept(self._stepper.run(self._now, self._taken, 1, self._kicks(row), saved, every, 1), 1)
             return
-        if steps == 1:
-            last = self.layout.frame(before)
-            raise blow_up(scheme.equation, scheme.grid, scheme.stability, last, self.frame, self.t, dt)
-        self._stepper.now[:] = before
-        for start, stop in ((0, steps // 2), (steps // 2, steps)):  # halve, down to the step that fails
-            self.advance(dt, stop - start, noise_before if drawn else noise[start:stop])
+        noise_before = noise.copy() if drawn else noise
+        if self.slabs is not None and drawn:
+            after = self.slabs.run(self._constants, self._now, self._taken, steps, noise, out, every, due)
+        else:
+            after = self._stepper.run(self._now, self._taken, steps, noise, out, every, due)
+        if not self._accept(after, steps):
+            for start, stop in ((0, steps // 2), (steps // 2, steps)):  # halve, down to the step that fails
+                self.advance(dt, stop - start, noise_before if drawn else noise[start:stop])
 
-    def _step_through_python(self, steps: int, noise: Array, out: Array | None, every: int, due: int) -> None:
-        """Step with a sigma that is no formula. The kernel then has sigma = 1, and is given sigma(u) z as its noise."""
-        kicks, free = np.zeros(self.layout.span), self.scheme.grid.free
-        for step, row in enumerate(self.layout.free_sites(noise), start=1):
-            with np.errstate(all="ignore"):
-                self.layout.free_sites(kicks)[...] = row * self.scheme.equation.sigma(self.frame[free])
-            saved = out is not None and step >= due and (step - due) % every == 0
-            frames = out[(step - due) // every :] if out is not None and saved else None
-            self._stepper.run(self._taken + step - 1, 1, kicks, frames, every, 1)
-            if not np.isfinite(self.frame).all():
-                break
+    def _accept(self, after: Array, steps: int) -> bool:
+        """Move on to the buffer `after` if it is finite. If a single step has failed, raise its cause."""
+        scheme, frame = self.scheme, self.layout.frame(after)
+        if np.isfinite(frame).all():
+            self._now, self._taken = after, self._taken + steps
+            return True
+        if steps == 1:
+            raise blow_up(scheme.equation, scheme.grid, scheme.stability, self.frame, frame, self.t, self._dt)
+        return False
+
+    def _kicks(self, row: Array) -> Array:
+        """sigma(u) z, for a sigma that is no formula. The kernel then has sigma = 1, and takes this as its noise."""
+        kicks, sigma = np.zeros(self.layout.span), self.scheme.equation.sigma(self.frame[self.scheme.grid.free])
+        with np.errstate(all="ignore"):
+            np.multiply(self.layout.free_sites(row), sigma, out=self.layout.free_sites(kicks))
+        return kicks

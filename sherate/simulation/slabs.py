@@ -36,6 +36,7 @@ class Slabs:
     def __init__(self, form: Form, layout: Layout, profiles: Mapping[str, Array], count: int, pool: Executor) -> None:
         self.steps, self._pool = int(_OVERLAP * layout.sites / count), pool
         self._constants: Mapping[str, float] = {}
+        self._buffers = layout.buffer(), layout.buffer()
         layers, layer = layout.sites + 2, layout.strides[0]
         # The first and the last layer of each tile, where the layers of ghosts are 0 and `layers` - 1.
         tile_starts = layout.first - 1 + np.arange(0, layout.span, TILE)
@@ -53,26 +54,25 @@ class Slabs:
         self,
         constants: Mapping[str, float],
         before: Array,
-        after: Array,
         taken: int,
         steps: int,
         state: Array,
         out: Array | None,
         every: int,
         due: int,
-    ) -> None:
-        """Step from the buffer `before` to the buffer `after`, as `Stepper.run` would."""
+    ) -> Array:
+        """Step from the buffer `before`, as `Stepper.run` would."""
+        after = self._buffers[before is self._buffers[0]]
         if constants is not self._constants:
             self._constants = constants
             for stepper, _ in self._slabs:
                 stepper.set_constants(constants)
 
         def run_slab(stepper: Stepper, own: slice, stream: Array) -> None:
-            stepper.now[:] = before
-            stepper.run(taken, steps, stream, out, every, due)
-            after[own] = stepper.now[own]
+            after[own] = stepper.run(before, taken, steps, stream, out, every, due)[own]
 
         others = [self._pool.submit(run_slab, *slab, state.copy()) for slab in self._slabs[1:]]
         run_slab(*self._slabs[0], state)
         for other in others:
             other.result()
+        return after

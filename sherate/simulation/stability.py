@@ -24,7 +24,7 @@ _REACTION_SHARE = 0.02  # the default dt |df/du|, at which Euler's error in a ra
 _NEGLIGIBLE = 1e-6  # of the field's size; a smaller oscillation may be the rounding of f
 _DEVIATIONS = 3.0  # of the noise; the fiftyfold margin between the default step and instability covers the tails
 _FOLLOWED = 10.0  # times the first size or rate of growth; no step follows a blow-up all the way
-_PLACES = 512  # pairs of a site and a time in a survey
+_PLACES = 4096  # pairs of a site and a time in a survey
 _OUTWARD = np.r_[0, np.geomspace(1e-15, 1e15, 1024)]  # distances from the initial values, 7% apart
 _LEVELS = 1025  # values of u at which the slope of f is taken
 
@@ -44,14 +44,14 @@ class Stability:
         if not equation.model.has_reaction:
             return cls(limit)
         with np.errstate(all="ignore"):
-            survey = _Survey(equation, grid, t_end)
             initial = float(start.min()), float(start.max())
+            survey = _Survey(equation, grid, t_end, *initial)
             low, high = survey.reach(initial[0], -1), survey.reach(initial[1], 1)
             size = min(max(-low, high), _FOLLOWED * (float(abs(start).max()) or 1.0))
             near = max(low, -size), min(high, size)
             slopes = np.concatenate([survey.slopes(*values) for values in (initial, near, (low, high))])
             growth = min(_largest(slopes), _FOLLOWED * max(_largest(survey.slopes(*initial)), 1 / t_end))
-            return cls(limit, max(_largest(-slopes), growth, survey.pace(*near)), size)
+            return cls(limit, max(_largest(-slopes), growth, survey.pace), size)
 
     @property
     def default_step(self) -> float:
@@ -71,19 +71,28 @@ class Stability:
 
 
 class _Survey:
-    """The reaction at a scatter of sites and times."""
+    """The reaction at the sites and times where it is most extreme, for a field that starts from `low` to `high`.
 
-    def __init__(self, equation: Equation, grid: Grid, t_end: float) -> None:
+    `pace` is the largest |df/dt| over the largest |f|: the frequency of a source that varies in time.
+    """
+
+    def __init__(self, equation: Equation, grid: Grid, t_end: float, low: float, high: float) -> None:
         self.equation, self.t_end = equation, t_end
         self.noise_variance = equation.noise.cell_variance(grid.dx)
         count = _PLACES if equation.model.reaction.variables - {"u"} else 1
         # Multiples of irrational numbers fill the cube evenly, and no period of f hides in them.
-        shares = np.outer(np.sqrt([2, 3, 5, 7]), np.arange(count)) % 1
+        *across, along = np.outer(np.sqrt([2, 3, 5, 7]), np.arange(count)) % 1
         sites = grid.x[grid.free[0]]
-        self.where = {
-            name: sites[(share * sites.size).astype(int)] for name, share in zip(AXIS_NAMES, shares, strict=False)
-        }
-        self.where["t"] = t_end * shares[-1]
+        self.where = {name: sites[(row * sites.size).astype(int)] for name, row in zip(AXIS_NAMES, across, strict=True)}
+        self.where["t"] = t_end * along
+
+        offsets = (max(-low, high) or 1.0) * np.array([0.1, 1, _FOLLOWED])
+        levels, instant = np.r_[low - offsets[::-1], np.linspace(low, high, 3), high + offsets], 1e-9 * t_end
+        f = self.reaction(levels)
+        self.pace = _largest(abs(self.reaction(levels, instant) - f)) / instant / (_largest(abs(f)) or 1.0)
+        values = np.nan_to_num(np.concatenate([f, np.diff(f, axis=0)]))
+        extreme = np.unique([values.argmin(axis=1), values.argmax(axis=1)])
+        self.where = {name: places[extreme] for name, places in self.where.items()}
 
     def reaction(self, levels: Array, later: float = 0.0) -> Array:
         """f[level, place]."""
@@ -111,12 +120,6 @@ class _Survey:
         margin = _NEGLIGIBLE * (max(-low, high) or 1.0)
         levels = np.linspace(low - margin, high + margin, _LEVELS)
         return np.asarray(np.diff(self.reaction(levels), axis=0) / np.diff(levels)[:, None])
-
-    def pace(self, low: float, high: float) -> float:
-        """The largest |df/dt| over the largest |f|: the frequency of a source that varies in time."""
-        levels, instant = np.linspace(low, high, 9), 1e-9 * self.t_end
-        now = self.reaction(levels)
-        return _largest(abs(self.reaction(levels, instant) - now)) / instant / (_largest(abs(now)) or 1.0)
 
 
 def _largest(values: Array) -> float:

@@ -7,22 +7,23 @@ import numpy as np
 from sherate._util.arrays import Array
 from sherate._util.parallel import stop_if_abandoned
 from sherate.model.field import frames_a_block
-from sherate.simulation._jit import new_state, normals
+from sherate.simulation._jit import Normals, new_state
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.sheet import coloured
 
 __all__ = ["UPDATES_A_CALL", "Noise", "advance", "blocks", "new_state"]
 
 UPDATES_A_CALL = 2**22  # a few milliseconds: Python's share is small, and Ctrl-C is still prompt
-_LEAST_STEPS_A_CALL = 32  # each call copies and checks the frame, which costs as much as a step or two
+_LEAST_STEPS_A_CALL = 32  # each call checks that the frame is finite, which costs about as much as a step
 _BATCH_VALUES = 2**15
 
 
 def _random_rows(scheme: Scheme, state: Array, threads: int) -> Generator[Array, None, None]:
     layout, noise = scheme.layout, scheme.equation.noise
-    steps = max(1, _BATCH_VALUES // layout.span)
-    while noise.independent:
-        yield normals(state, steps * layout.span, layout.draw).reshape(steps, -1)
+    if noise.independent:
+        normals = Normals(max(1, _BATCH_VALUES // layout.span) * layout.span, layout.draw)
+        while True:
+            yield normals.draw(state).reshape(-1, layout.span)
     from sherate.simulation.coloured import coloured_rows  # SciPy is slow to load
 
     yield from coloured_rows(state, noise, layout, threads)

@@ -34,12 +34,16 @@ def test_the_covariance_is_that_of_the_cell_averages(monkeypatch, dim, nx, bound
     grid, noise = Grid(nx, dim=dim, boundary=boundary), Model(1, dim=dim, **kind).noise
     layout, sizes = Layout(grid, DOUBLE), []
 
-    def impulse(_, count):
-        sizes.append(count)
-        return np.eye(1, count, len(sizes) - 1, np.float32)[0]
+    class Impulses:
+        def __init__(self, count):
+            self.count = count
+
+        def draw(self, _):
+            sizes.append(self.count)
+            return np.eye(1, self.count, len(sizes) - 1, np.float32)[0]
 
     monkeypatch.setattr(coloured, "_BATCH_VALUES", 1)
-    monkeypatch.setattr(coloured, "normals", impulse)
+    monkeypatch.setattr(coloured, "Normals", Impulses)
     steps = len(first_rows(noise, layout))
     needed = sizes.pop() // max(1, steps // 2)  # the normals of the first pair of steps
     responses = first_rows(noise, layout, needed)[::steps].reshape(needed, -1).astype(float)
@@ -55,11 +59,19 @@ def test_the_covariance_is_that_of_the_cell_averages(monkeypatch, dim, nx, bound
 
 
 @pytest.mark.parametrize(
-    ("dim", "nx", "boundary"),
-    [(1, 17, "dirichlet"), (1, 3000, "neumann"), (1, 75, "periodic"), (2, 50, "dirichlet"), (3, 18, "periodic")],
+    ("dim", "nx", "boundary", "kind"),
+    [
+        (1, 17, "dirichlet", {"beta": 0.5}),
+        (1, 3000, "neumann", {"beta": 0.5}),
+        (1, 75, "periodic", {"beta": 0.5}),
+        (2, 50, "dirichlet", {"beta": 0.5}),
+        (2, 200, "neumann", {"correlation_length": 0.02}),
+        (3, 18, "periodic", {"beta": 0.5}),
+    ],
+    ids=str,
 )
-def test_the_fast_transform_equals_scipys(monkeypatch, dim, nx, boundary):
-    noise, layout = Model(1, beta=0.5, dim=dim).noise, Layout(Grid(nx, dim=dim, boundary=boundary), DOUBLE)
+def test_the_fast_transform_equals_scipys(monkeypatch, dim, nx, boundary, kind):
+    noise, layout = Model(1, dim=dim, **kind).noise, Layout(Grid(nx, dim=dim, boundary=boundary), DOUBLE)
     fast = first_rows(noise, layout)
     monkeypatch.setattr(coloured, "has_fast_transform", lambda *_: False)
     plain = first_rows(noise, layout)

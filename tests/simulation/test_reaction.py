@@ -42,6 +42,10 @@ def test_the_default_step_allows_for_where_the_noise_takes_the_field():
     assert 1e-3 < field.provenance.dt * 3 * np.mean(field.u**2) < 0.02
 
 
+def test_the_default_step_finds_a_reaction_that_is_stiff_in_one_spot():
+    assert stream(1, reaction="-1e6*u*exp(-1e6*(x-0.25)**2)").provenance.dt == pytest.approx(0.02 / 1e6, rel=1e-3)
+
+
 def test_a_mild_reaction_keeps_the_usual_step():
     assert stream(0.6, reaction="u-u**3").provenance.dt == stream(0.6).provenance.dt
 

@@ -8,7 +8,7 @@ import pytest
 
 from sherate import InputError, Model, simulate, stream
 from sherate.model.grid import BOUNDARIES, Grid
-from sherate.simulation._jit import Layout, new_state, normals
+from sherate.simulation._jit import Layout, Normals, new_state
 from sherate.simulation.reference import reference_step
 from sherate.simulation.sheet import coarsen_noise, coloured, noise_shape, sheet_shape
 
@@ -49,7 +49,7 @@ def test_the_kernel_equals_the_reference_on_the_noise_that_it_draws(dim, boundar
     field = simulate(model, paths=3, threads=1, rng=4, **run_of(dim, boundary))
     grid = field.provenance.grid
     layout, z = Layout(grid, np.dtype(float)), np.zeros((STEPS, *grid.shape))
-    z[(..., *grid.free)] = layout.free_sites(normals(new_state(4, 2), STEPS * layout.span).reshape(STEPS, -1))
+    z[(..., *grid.free)] = layout.free_sites(Normals(STEPS * layout.span).draw(new_state(4, 2)).reshape(STEPS, -1))
     assert_follows_the_reference(field, model, z)
 
 

@@ -6,9 +6,13 @@ from scipy import stats
 
 from sherate.simulation._jit.machine_code import Arguments, Compiled
 from sherate.simulation._jit.routine import Routine
-from sherate.simulation._jit.streams import DRAW, LANES, STATE, new_state, normals, path_states, record_bits
+from sherate.simulation._jit.streams import DRAW, LANES, STATE, Normals, new_state, path_states, record_bits
 
 Z = 4.5
+
+
+def normals(state, count):
+    return Normals(count).draw(state)
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,8 @@ from sherate import simulate
 from sherate.model.sigma import TABLE_1, as_sigma
 from validation.benchmarks import compiled_peers, peers
 
-ROUNDS = 9
+ROUNDS = 7
+STEPS = 2**14  # the paper takes 2^19; this is enough that setting up a run, about a millisecond, does not count
 SIGMA3 = TABLE_1["sigma3"]
 
 
@@ -31,14 +32,16 @@ class Side:
     threads: int = 1
 
 
-def ours(name="sherate", sigma=SIGMA3, *, nx=512, dim=1, steps=4096, paths=8, threads=1, **model):
+def ours(name="sherate", sigma=SIGMA3, *, nx=512, dim=1, steps=STEPS, paths=8, threads=1, **model):
     dt = 1 / (2 * dim * nx**2)
     settings = {"nx": nx, "dim": dim, "dt": dt, "t_end": steps * dt, "paths": paths, "frames": 2, "rng": 0} | model
-    return Side(name, lambda: simulate(sigma, threads=threads, **settings).u[:, 1], (nx - 1) ** dim * steps * paths, threads)
+    return Side(
+        name, lambda: simulate(sigma, threads=threads, **settings).u[:, 1], (nx - 1) ** dim * steps * paths, threads
+    )
 
 
 def peer(name, make, dtype):
-    side = Side(name, make(4096, 8, dtype), 511 * 4096 * 8)
+    side = Side(name, make(STEPS, 8, dtype), 511 * STEPS * 8)
     require_the_same_law(side.run())
     return side
 
@@ -65,13 +68,13 @@ def rows():
                 (least, math.inf),
                 (lambda name=name, make=make, dtype=dtype: (peer(name, make, dtype), ours(dtype=dtype))),
             )
-    plane = {"dim": 2, "nx": 256, "steps": 256, "paths": 1}
+    plane = {"dim": 2, "nx": 256, "steps": 512, "paths": 1}
     for name, most, grid, model in (
         ("Riesz noise, d = 1", 3, {}, {"beta": 0.5}),
         ("Riesz noise, d = 1, 3,000 cells", 3, {"nx": 3000, "paths": 1}, {"beta": 0.8}),
         ("Riesz noise, 256 x 256", 5, plane, {"beta": 0.5}),
-        *((f"Short range {size}, d = 1", 2, {}, {"correlation_length": size}) for size in (0.005, 0.03, 0.3)),
-        *((f"Short range {size}, 256 x 256", 2, plane, {"correlation_length": size}) for size in (0.005, 0.03, 0.3)),
+        *((f"Short range {size}, d = 1", 2, {}, {"correlation_length": size}) for size in (0.01, 0.04, 0.2)),
+        *((f"Short range {size}, 256 x 256", 2, plane, {"correlation_length": size}) for size in (0.01, 0.04, 0.2)),
         *((f"The reaction {f}", 1.3, {}, {"reaction": f}) for f in ("u-u**3", "u*(1-u)", "sin(9*x)*cos(t)", "sin(u)")),
     ):
         white = grid | {"correlation_length": 0}

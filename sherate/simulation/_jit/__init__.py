@@ -7,14 +7,17 @@ lowering           a formula as vector code
 streams            normal numbers
 layout, kernel     the steps of the scheme (12)
 fourier            fast Fourier transforms of 16 lines at a time
+    mode_sums          short sums of modes, for smooth noise
 """
 
 from sherate.simulation._jit.fourier import LineTransforms, has_fast_transform
-from sherate.simulation._jit.kernel import TILE, Form, Stepper
+from sherate.simulation._jit.kernel import Form, Stepper
 from sherate.simulation._jit.layout import Layout
 from sherate.simulation._jit.lowering import split_factor
+from sherate.simulation._jit.machine_code import aligned
+from sherate.simulation._jit.mode_sums import ModeSums
 from sherate.simulation._jit.simd import DOUBLE, SINGLE, Kind
-from sherate.simulation._jit.streams import STATE, new_state, normals, path_states, skip_normals
+from sherate.simulation._jit.streams import STATE, TILE, Normals, new_state, path_states
 
 __all__ = [
     "DOUBLE",
@@ -25,11 +28,12 @@ __all__ = [
     "Kind",
     "Layout",
     "LineTransforms",
+    "ModeSums",
+    "Normals",
     "Stepper",
+    "aligned",
     "has_fast_transform",
     "new_state",
-    "normals",
     "path_states",
-    "skip_normals",
     "split_factor",
 ]

@@ -7,24 +7,24 @@ blocks of m / r. That leaves the results in digit-reversed order, which a table 
 same transform by SciPy, for the sizes that this one does not take.
 """
 
-import cmath
 import math
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
+from operator import add
 
 import numpy as np
 
 from sherate._util.arrays import Array
-from sherate.simulation._jit.layout import aligned
-from sherate.simulation._jit.machine_code import Arguments, Compiled
+from sherate.simulation._jit.machine_code import Arguments, Compiled, aligned
 from sherate.simulation._jit.routine import Count, Pointer, Routine, Variable
-from sherate.simulation._jit.simd import SINGLE, WHOLE, Vector
+from sherate.simulation._jit.simd import SINGLE, WHOLE, Operand, Vector
 
 Complex = tuple[Vector, Vector]
 
 _LANES = 16
 _SLOT = 2 * _LANES  # one value of every line: the real parts, then the imaginary parts
-_RADICES = (8, 4, 2, 3, 5)
+_RADICES = (5, 3, 2, 4, 8)  # in the order of the passes; the largest is last, since the last needs no twiddle factors
+_NEGLIGIBLE = 1e-7  # a line whose weights are all below this share of the largest is lost in rounding, and left at 0
 _LONGEST = 2**18  # 16 lines of this length, with their normals, take 100 MB
 
 
@@ -55,7 +55,9 @@ class LineTransforms:
                 target = target_store.reshape(shape)[..., :kept]
             if source is None:
                 starts = _starts(target, axis)
-                lines = np.minimum(np.arange(-(-starts.size // _LANES) * _LANES), starts.size - 1)  # the last repeats
+                largest = weights.reshape(-1, 2 * length).max(axis=1)
+                lines = np.flatnonzero(np.tile(largest > _NEGLIGIBLE * largest.max(), batch)).astype(WHOLE)
+                lines = np.pad(lines, (0, -lines.size % _LANES), "edge")
                 arguments = Arguments(_rows()).set(weights=weights, source_starts=2 * length * lines)
                 arguments.set(weight_starts=2 * length * lines % weights.size, target_starts=starts[lines])
                 arguments.set(starts=lines.size)
@@ -90,10 +92,10 @@ def _starts(values: Array, axis: int) -> Array:
 
 
 def _radices(length: int) -> list[int]:
-    radices = []
-    for radix in _RADICES:
+    radices: list[int] = []
+    for radix in reversed(_RADICES):
         while length % radix == 0:
-            radices.append(radix)
+            radices.insert(0, radix)
             length //= radix
     return radices
 
@@ -167,28 +169,49 @@ def _record_passes(routine: Routine, scratch: Pointer) -> None:
         with routine.loop(routine.count(f"passes{radix}")):
             size = block.get()
             part, turn = size // radix, length // size * 2
-            with routine.loop(length, size) as start, routine.loop(part) as j:
-                slots = [scratch + (start + j + part * q) * _SLOT for q in range(radix)]
-                results = _small_transform([(slot.load(_LANES), (slot + _LANES).load(_LANES)) for slot in slots])
-                for q, (slot, (real, imaginary)) in enumerate(zip(slots, results, strict=True)):
-                    if q:
-                        cos, sin = ((twiddles + j * turn * q + half).load(1).spread(_LANES) for half in range(2))
-                        real, imaginary = real * cos - imaginary * sin, real * sin + imaginary * cos
-                    slot.store(real)
-                    (slot + _LANES).store(imaginary)
+            with routine.loop(length, size) as start:
+                _record_butterfly(scratch + start * _SLOT, part * _SLOT, radix)
+                with routine.loop(part - 1) as j:
+                    factors = [twiddles + (j + 1) * turn * q for q in range(1, radix)]
+                    _record_butterfly(scratch + (start + j + 1) * _SLOT, part * _SLOT, radix, factors)
             block.set(part)
 
 
+def _record_butterfly(first: Pointer, stride: Count, radix: int, factors: Sequence[Pointer] = ()) -> None:
+    """Transform `radix` values in place, and multiply those after the first by the complex `factors`."""
+    slots = [first + stride * q for q in range(radix)]
+    results = _small_transform([(slot.load(_LANES), (slot + _LANES).load(_LANES)) for slot in slots])
+    for q, factor in enumerate(factors, start=1):
+        results[q] = _product(results[q], factor.load(1).spread(_LANES), (factor + 1).load(1).spread(_LANES))
+    for slot, (real, imaginary) in zip(slots, results, strict=True):
+        slot.store(real)
+        (slot + _LANES).store(imaginary)
+
+
 def _small_transform(x: Sequence[Complex]) -> list[Complex]:
-    """The transform of a few values, written out: by halves if their number is even, and otherwise by definition."""
+    """The transform of a few values, written out: by halves if their number is even."""
     n = len(x)
     if n % 2:
-        terms = [[_turned(x[j], j * k % n / n) for j in range(1, n)] for k in range(n)]
-        return [(sum((t[0] for t in row), x[0][0]), sum((t[1] for t in row), x[0][1])) for row in terms]
+        return _odd_transform(x)
     even = _small_transform(x[::2])
     odd = [_turned(value, k / n) for k, value in enumerate(_small_transform(x[1::2]))]
     pairs = list(zip(even, odd, strict=True))
     return [(a[0] + b[0], a[1] + b[1]) for a, b in pairs] + [(a[0] - b[0], a[1] - b[1]) for a, b in pairs]
+
+
+def _odd_transform(x: Sequence[Complex]) -> list[Complex]:
+    """X[k] and X[-k] are C -+ i S, with C the cosine sum of x[j] + x[-j] and S the sine sum of x[j] - x[-j]."""
+    n, results = len(x), list(x)
+    half = range(1, n // 2 + 1)
+    for k in range(n // 2 + 1):
+        angles = {j: math.tau * j * k / n for j in half}
+        c = [sum(((x[j][p] + x[-j][p]) * math.cos(angles[j]) for j in half), x[0][p]) for p in range(2)]
+        if k:
+            s = [reduce(add, ((x[j][p] - x[-j][p]) * math.sin(angles[j]) for j in half)) for p in range(2)]
+            results[k], results[-k] = (c[0] + s[1], c[1] - s[0]), (c[0] - s[1], c[1] + s[0])
+        else:
+            results[0] = c[0], c[1]
+    return results
 
 
 def _turned(value: Complex, turns: float) -> Complex:
@@ -196,8 +219,11 @@ def _turned(value: Complex, turns: float) -> Complex:
     real, imaginary = value
     if turns in (0, 0.25):
         return (imaginary, -real) if turns else value
-    factor = cmath.exp(-2j * math.pi * turns)
-    return real * factor.real - imaginary * factor.imag, real * factor.imag + imaginary * factor.real
+    return _product(value, math.cos(math.tau * turns), -math.sin(math.tau * turns))
+
+
+def _product(value: Complex, real: Operand, imaginary: Operand) -> Complex:
+    return value[0] * real - value[1] * imaginary, value[0] * imaginary + value[1] * real
 
 
 def _transposed(square: list[Vector]) -> list[Vector]:

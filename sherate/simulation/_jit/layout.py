@@ -6,18 +6,11 @@ import numpy as np
 
 from sherate._util.arrays import Array, Index
 from sherate.model.grid import Grid
+from sherate.simulation._jit.machine_code import aligned
 from sherate.simulation._jit.simd import WHOLE, Kind
 from sherate.simulation._jit.streams import DRAW
 
-_CACHE_LINE = 64
 _GHOST_RULE = {"periodic": "wrap", "neumann": "edge"}
-
-
-def aligned(size: int, kind: Kind, at: int = 0) -> Array:
-    """Zeros whose element `at` starts a cache line."""
-    store = np.zeros(size + _CACHE_LINE // kind.itemsize, kind)
-    skip = (-store.ctypes.data // kind.itemsize - at) % (_CACHE_LINE // kind.itemsize)
-    return store[skip : skip + size]
 
 
 class Layout:

@@ -13,12 +13,21 @@ _NEVER_SUBNORMAL = 1e-30  # in either precision
 
 
 def lower(expression: Expression, values: Mapping[str, Vector]) -> Vector:
-    """Record `expression`, given a vector for each variable. There is at least one, and all are of one kind."""
+    """Record `expression`, given a vector for each variable. There is at least one, and all are of one kind.
+
+    A variable that is the same in every lane, as t is, may have a single lane; then so do the parts made from it.
+    """
+    return _lower(expression, values).spread(max(vector.lanes for vector in values.values()))
+
+
+def _lower(expression: Expression, values: Mapping[str, Vector]) -> Vector:
     if not expression.operands:
-        return next(iter(values.values())).like(expression.value) if expression.is_number else values[expression.name]
+        narrowest = min(values.values(), key=lambda vector: vector.lanes)
+        return narrowest.like(expression.value) if expression.is_number else values[expression.name]
     if expression.operation in ("sin", "cos", "tan"):
         return _trigonometric(expression, values)
-    operands = [lower(operand, values) for operand in expression.operands]
+    operands = [_lower(operand, values) for operand in expression.operands]
+    operands = [operand.spread(max(other.lanes for other in operands)) for operand in operands]
     x, y = operands[0], operands[-1]
     first, last = expression.operands[0], expression.operands[-1]
     bounds = range_of(first)
@@ -56,11 +65,11 @@ def lower(expression: Expression, values: Mapping[str, Vector]) -> Vector:
 def _trigonometric(expression: Expression, values: Mapping[str, Vector]) -> Vector:
     (angle,) = expression.operands
     if next(iter(values.values())).kind == DOUBLE:
-        x = lower(angle, values)
+        x = _lower(angle, values)
         sine, cosine = vector_maths.sine(x), vector_maths.sine(x, cosine=True)
     else:
         factor, core = split_factor(angle)
-        turns = lower(core, values) * (factor / (2 * math.pi))
+        turns = _lower(core, values) * (factor / (2 * math.pi))
         sine, cosine = vector_maths.sine_of_turns(turns), vector_maths.sine_of_turns(turns + 0.25)
     return {"sin": sine, "cos": cosine, "tan": sine / cosine}[expression.operation]  # LLVM drops what is not used
 

@@ -17,8 +17,11 @@ from platformdirs import user_cache_path
 from sherate._util.arrays import Array
 from sherate._util.atomic import replacing
 from sherate.simulation._jit.routine import Routine
+from sherate.simulation._jit.simd import Kind
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_CACHE_LINE = 64  # bytes
+_MARGIN = 64  # elements; no routine loads more at once
 _compiler = threading.Lock()
 
 
@@ -69,7 +72,8 @@ class Arguments:
                 if self._arrays.get(name) is value:
                     continue
                 if isinstance(declared, np.dtype) and value.dtype == declared and value.flags.c_contiguous:
-                    self._arrays[name], self._words[place] = value, value.ctypes.data
+                    self._words[place] = ctypes.addressof(ctypes.c_char.from_buffer(value))  # quicker than .ctypes
+                    self._arrays[name] = value
                     continue
             elif declared is int and isinstance(value, int | np.integer):
                 self._words[place] = value
@@ -86,6 +90,14 @@ class Arguments:
         if self._missing:
             raise TypeError(f"no value was given for {', '.join(sorted(self._missing))}")
         self._compiled.function(self._address)
+
+
+def aligned(size: int, kind: Kind, at: int = 0) -> Array:
+    """Zeros whose element `at` starts a cache line, with a margin on either side that a routine may read."""
+    line = _CACHE_LINE // kind.itemsize
+    store = np.zeros(size + line + 2 * _MARGIN, kind)
+    skip = _MARGIN + (-store.ctypes.data // kind.itemsize - at) % line
+    return store[skip : skip + size]
 
 
 def _cache_folder() -> Path:

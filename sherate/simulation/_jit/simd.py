@@ -58,8 +58,8 @@ class Vector:
         return self.view(f"u{self.kind.itemsize}")
 
     def spread(self, lanes: int) -> "Vector":
-        """Put the first lane's value in each of `lanes`."""
-        return self.shuffled(self, [0] * lanes)
+        """Put a single lane's value in each of `lanes`. A vector that has them already is left alone."""
+        return self if self.lanes == lanes else self.shuffled(self, [0] * lanes)
 
     def call(self, intrinsic: str, *others: Operand) -> "Vector":
         """Apply one of LLVM's intrinsic functions, such as "sqrt", to this vector and any others."""

@@ -10,15 +10,16 @@ import numpy as np
 
 from sherate._util.arrays import Array
 from sherate.simulation._jit import vector_maths
-from sherate.simulation._jit.machine_code import Arguments, Compiled
+from sherate.simulation._jit.machine_code import Arguments, Compiled, aligned
 from sherate.simulation._jit.routine import Count, Pointer, Routine, Variable
 from sherate.simulation._jit.simd import SINGLE
 
 LANES = 8
 DRAW = 64  # normals made at once: enough independent work to hide the instructions' latency
+TILE = 512  # normals whose bits are made together, few enough to stay in the first-level cache
 STATE = np.dtype(np.uint64)
 STATE_SIZE = 3 * LANES + 1
-_TOLERANCE = 1e-6
+_TOLERANCE = 2e-6
 
 
 def new_state(seed: int, *key: int) -> Array:
@@ -82,7 +83,9 @@ def record_normals(routine: Routine, state: Pointer, out: Pointer, size: Count, 
 @cache
 def _filler(draw: int) -> Compiled:
     routine = Routine()
-    record_normals(routine, routine.array("state", STATE), routine.array("out", SINGLE), routine.count("size"), draw)
+    state, out, size = routine.array("state", STATE), routine.array("out", SINGLE), routine.count("size")
+    with routine.loop(size, TILE) as start:
+        record_normals(routine, state, out + start, (size - start).at_most(TILE), draw)
     return Compiled(routine)
 
 
@@ -93,13 +96,19 @@ def _skipper() -> Compiled:
     return Compiled(routine)
 
 
-def normals(state: Array, count: int, draw: int = DRAW) -> Array:
-    """Draw `count` normals in single precision. `state` advances by whole draws of `draw`."""
-    out = np.empty(-(-count // draw) * draw, np.float32)
-    Arguments(_filler(draw)).set(state=state, out=out, size=out.size).call()
-    return out[:count]
+class Normals:
+    """Draws `count` normals at a time, in single precision. A state advances by whole draws of `draw`."""
 
+    def __init__(self, count: int, draw: int = DRAW) -> None:
+        whole = aligned(-(-count // draw) * draw, SINGLE)
+        self._values, self._size = whole[:count], whole.size
+        self._arguments = Arguments(_filler(draw)).set(out=whole, size=whole.size)
 
-def skip_normals(state: Array, count: int) -> None:
-    """Advance `state` as `normals` would, for a fraction of the cost."""
-    Arguments(_skipper()).set(state=state, size=-(-count // DRAW) * DRAW).call()
+    def draw(self, state: Array) -> Array:
+        """The next normals. They overwrite the last."""
+        self._arguments.set(state=state).call()
+        return self._values
+
+    def skip(self, state: Array) -> None:
+        """Advance `state` as `draw` would, for a fraction of the cost."""
+        Arguments(_skipper()).set(state=state, size=self._size).call()

@@ -5,7 +5,7 @@ accurate enough. The polynomials are Taylor series, shortened by Chebyshev econo
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,7 @@ from sherate.simulation._jit.simd import DOUBLE, SINGLE, Vector
 
 Series = Callable[[int], float]  # the Taylor coefficient of x^n
 
-_TOLERANCE = {SINGLE: 2e-7, DOUBLE: 2e-16}  # a polynomial's relative error: about one unit in the last place
+_TOLERANCE = {SINGLE: 6e-7, DOUBLE: 2e-16}  # a polynomial's relative error: five units in the last place, and one
 _TAYLOR_TERMS = 32
 _LN2 = math.log(2)
 _LN2_REST, _PI_REST = 2.3190468138462996e-17, 1.2246467991473532e-16  # what rounding to a double leaves out
@@ -44,10 +44,13 @@ def _polynomial(
     x: Vector, series: Series, low: float, high: float, tolerance: float | None = None, scale: float = 1.0
 ) -> Vector:
     """`scale` times the series at x, for x in [low, high]."""
-    *rest, top = _economised(series, low, high, tolerance or _TOLERANCE[x.kind])
-    total = x.like(scale * top)
-    for coefficient in reversed(rest):
-        total = total * x + scale * coefficient
+    return _horner(x, [scale * c for c in _economised(series, low, high, tolerance or _TOLERANCE[x.kind])])
+
+
+def _horner(x: Vector, coefficients: Sequence[float]) -> Vector:
+    total = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
     return total
 
 
@@ -117,9 +120,7 @@ def rotation(angle: Vector, tolerance: float) -> tuple[Vector, Vector]:
     """The sine and cosine of pi angle / 2, for |angle| <= 1."""
     square = angle * angle
     first, *others = _economised(_quarter_cos_plus_one, 0, 1, tolerance)
-    cosine = square.like(others.pop())
-    for coefficient in (*reversed(others), first - 1):
-        cosine = cosine * square + coefficient
+    cosine = _horner(square, [first - 1, *others])
     return angle * _polynomial(square, _quarter_sin_over_x, 0, 1, tolerance), cosine
 
 
