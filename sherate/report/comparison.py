@@ -43,8 +43,8 @@ def notes(comparison: Comparison) -> list[str]:
     settings = comparison.settings
     scored = "{:g} to {:g}".format(*settings["u_range"])
     if not comparison.reached.all():
-        scored += f", or the {comparison.reached.mean():.0%} of that range which every estimate reaches,"
-    lines = [f"The errors are over u from {scored} and {settings['replicates']} data sets of each size."]
+        scored += f", or the {comparison.reached.mean():.0%} of that range which every estimate reaches"
+    lines = [f"The errors are over u from {scored}. Data sets of each size: {settings['replicates']}."]
     if settings["replicates"] < LEAST_REPLICATES:
         lines.append(f"Bias, variance and exponents need {LEAST_REPLICATES} data sets.")
     elif any(one.bias_sq < 0 for one in comparison.scores):
@@ -68,7 +68,7 @@ def score_table(comparison: Comparison) -> Table:
         [
             *(one.method, one.nx, one.paths, rounded(one.error), rounded(one.error * _relative_se(one, "mise"), 2)),
             *(rounded(one.bias_sq), rounded(one.variance), share(one.coverage)),
-            *(share(float(one.curves.rejected.mean())), rounded(one.seconds, 2)),
+            *([share(one.curves.rejected.mean()), rounded(one.seconds, 2)] if one.curves.complete else [None, None]),
         ]
         for one in comparison.scores
     ]
