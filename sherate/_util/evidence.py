@@ -47,7 +47,7 @@ Cell = str | int | float | Number | Verdict | Link | None
 class Table:
     """Rows of plain cells under `headers`."""
 
-    """`name` is the stem of its CSV and LaTeX files; by default that is made from its section's title and caption."""
+    """`name` is the stem of its CSV and LaTeX files; by default that is its section's title."""
 
     caption: str
     headers: Sequence[str]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sherate._util.arrays import Array
-from sherate._util.evidence import Cell, Chart, Panel, Section, Series, Table
+from sherate._util.evidence import Cell, Chart, Number, Panel, Section, Series, Table
 from sherate.paper.experiment import (
     AGREEMENT,
     TABLE_4,
@@ -79,12 +79,12 @@ def _errors(runs: Sequence[tuple[str, Cells, Summary]]) -> Table:
     )
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
+def _rounded(value: float, spec: str = ".2g") -> Number | None:
+    return Number(float(value), f"{value:{spec}}") if math.isfinite(value) else None
 
 
-def _share(value: float, sign: str = "") -> str | None:
-    return f"{value:{sign}.1%}" if math.isfinite(value) else None
+def _share(value: float, sign: str = "") -> Number | None:
+    return _rounded(value, f"{sign}.1%")
 
 
 def _figure_1(design: Design, summaries: Summaries) -> Section:
@@ -208,7 +208,7 @@ def table_4(found: Mapping[Cells, Summary]) -> Table:
         ["ε (cells)", "h (cells)", "error", "standard error", "paper", "difference"],
         [
             [
-                *(*cells[::-1], round(one.error, 5), _rounded(one.standard_error)),
+                *(*cells[::-1], _rounded(one.error, ".5f"), _rounded(one.standard_error)),
                 *(TABLE_4.get(cells), _share(shares.get(cells, math.nan), "+")),
             ]
             for cells, one in in_table_order(found)
@@ -221,7 +221,7 @@ def _table_4(design: Design, summaries: Summaries) -> Section:
     worst = max(TABLE_4, key=lambda cells: abs(differences(found)[cells]))
     one, gain = found[worst], design.gain(worst)
     rows: list[list[Cell]] = [
-        [name, round(float(one.errors[n]), 5), _share(differences(found, n)[worst], "+"), agreeing(found, n)]
+        [name, _rounded(one.errors[n], ".5f"), _share(differences(found, n)[worst], "+"), agreeing(found, n)]
         for n, name in enumerate(READINGS)
     ]
     readings = Table(

@@ -58,7 +58,7 @@ def write_report(page: Page, folder: str | Path, figures: str = "png") -> Path:
 def _table_files(page: Page) -> dict[str, bytes]:
     named = [(page.overview.name or "overview", page.overview)] if page.overview else []
     for section in page.sections:
-        named += [(table.name or f"{section.title[:40]} {table.caption[:40]}", table) for table in section.tables]
+        named += [(table.name or section.title, table) for table in section.tables]
     stem, files = _distinct_stems(), dict[str, bytes]()
     for name, table in named:
         path = f"tables/{stem(name)}"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sherate import InputError
+from sherate._util.evidence import cell_text
 from sherate.api import reproduce as reproductions
 from sherate.api.reproduce import ITEMS, reproduce
 from sherate.paper.experiment import TABLE_4, WINDOWS, Samples, truth
@@ -89,7 +90,7 @@ def test_entries_are_compared_with_their_own_cell_of_the_paper():
     assert (TABLE_4[2, 4], TABLE_4[4, 4], TABLE_4[8, 32]) == (0.0070, 0.0076, 0.0288)
     assert exhibits.agreeing(found(lambda cells: {2: 0.84, 4: 1.14, 8: 1.16}[cells[0]])) == 4
     table = exhibits.table_4(found(lambda cells: 1.1))
-    assert table.rows[0] == [4, 2, 0.0077, 1e-4, 0.0070, "+10.0%"]
+    assert list(map(cell_text, table.rows[0])) == ["4", "2", "0.00770", "0.0001", "0.007", "+10.0%"]
 
 
 @pytest.mark.parametrize(

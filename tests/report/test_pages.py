@@ -84,5 +84,5 @@ def test_a_report_for_a_paper_has_vector_figures_and_every_table_twice(tmp_path,
     assert len(Parsed(write_report(page, tmp_path, figures)).attribute("src")) == 1
     assert [path.name for path in (tmp_path / "figures").iterdir()] == [f"line.{figures}"]
     assert f"](figures/line.{figures})" in (tmp_path / "README.md").read_text(encoding="utf-8")
-    names = {f"{stem}.{ending}" for stem in ("overview", "a-b-errors", "a-b-errors_2") for ending in ("csv", "tex")}
+    names = {f"{stem}.{ending}" for stem in ("overview", "a-b", "a-b_2") for ending in ("csv", "tex")}
     assert {path.name for path in (tmp_path / "tables").iterdir()} == names
