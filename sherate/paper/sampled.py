@@ -49,13 +49,13 @@ def agrees(sampled: Sequence[Sampled], exact: Sequence[CrossCheck] = ()) -> Find
         )
         for one in sampled
     ]
-    worst = max(checks, key=lambda check: abs(check.found - check.expected) / check.allowance)
-    distance = quantile * abs(worst.found - worst.expected) / worst.allowance
+    deviations = [float(quantile * (check.found - check.expected) / check.allowance) for check in checks]
+    worst, distance = checks[np.argmax(np.abs(deviations))], np.abs(deviations).max()
     caption = f"The allowance of a simulated value is {quantile:.1f} standard errors, from {PATHS} paths."
     finding = cross_checked([*checks, *exact], caption)
     return replace(
         finding,
         summary=f"{finding.summary} The farthest simulated value is {worst.found:.4g} against {worst.expected:.4g} "
         f"({worst.quantity}): {distance:.1f} standard errors off, where {quantile:.1f} are allowed.",
-        figures={**finding.figures, "farthest_in_standard_errors": distance},
+        figures={**finding.figures, "deviations_in_standard_errors": deviations},
     )

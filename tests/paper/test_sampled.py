@@ -21,7 +21,7 @@ def test_a_simulated_mean_is_judged_in_standard_errors_on_both_sides(distance, v
     expected = values.mean() + distance * values.std(ddof=1) / math.sqrt(PATHS)
     finding = agrees([Sampled("a case", "a mean", over_paths(values.__getitem__, Run()), expected)])
     assert finding.verdict == verdict
-    assert finding.figures["farthest_in_standard_errors"] == pytest.approx(abs(distance))
+    assert finding.figures["deviations_in_standard_errors"] == pytest.approx([-distance])
 
 
 @pytest.mark.parametrize("value", [-0.1, 1.1, math.nan])
