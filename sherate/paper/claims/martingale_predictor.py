@@ -1,6 +1,5 @@
 """Theorem C of docs/proof.md: a predictor from one martingale increment has the rate 1/2."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from sherate._util.evidence import Chart, Panel, Series, Verdict
 from sherate.paper.comparisons import Decay, reaches, together
 from sherate.paper.cross_checks import CrossCheck, cross_checked
-from sherate.paper.explicit_bounds import Bound, within
 from sherate.paper.ledger import Finding, Group, Run, Variant, claim
 from sherate.paper.martingale import InTheLimit, Simulated, in_the_limit, simulated
 from sherate.paper.rate_cases import KINKED, SMOOTH
@@ -18,7 +16,7 @@ from sherate.stats.rate_fit import RateFit, fit_rate, step_text
 _SIGMAS = {"smooth": SMOOTH, "kinked": KINKED}
 _SIMULATED_LEVELS, _DEEP_LEVELS = (7, 8, 9, 10), (60, 65, 70, 75, 80)
 _POWERS, _HIGH_POWER = (1, 2, 4), 16
-_MARGIN = 0.02  # in an exponent
+_MARGIN = 0.02  # in a simulated exponent, which at a kink is still rising at these levels
 _FORMULA_ALLOWANCE = 0.05  # for the limit formula's next term, and for the nodes' blurring of a kink
 _STANDARD_ERRORS = 5
 
@@ -80,20 +78,21 @@ def martingale_predictor(run: Run, *, rate: float = 0.5) -> Finding:
     for name, sigma in _SIGMAS.items():
         fields, formula = _simulated(sigma, run), in_the_limit(sigma, _DEEP_LEVELS, run, on_lattice=False)
         deep += [Decay(f"{name} sigma, p = {p}", _fit(formula, p), rate) for p in (*_POWERS, _HIGH_POWER)]
-        # At a kink the simulated slopes are still rising, as the formula's are at these levels. So they are held to the
-        # rate as they stand, and their limit is left to the formula.
-        for p in _POWERS:
-            case, exponent = f"{name} sigma, p = {p}", _fit(fields, p).exponent
-            shallow.append(Bound("the simulated exponent", case, rate - _MARGIN, exponent, math.inf))
+        shallow += [Decay(f"{name} sigma, p = {p}", _fit(fields, p), rate) for p in _POWERS]
         additive.append(Sampled(f"beside {name} sigma", "the predictor for sigma = 1", fields.additive.mean(1), 1.0))
-    in_limit, (sizes, chart) = reaches("martingale-predictor", deep, margin=_MARGIN), _sizes(run)
-    whole = together(in_limit, within(shallow), sizes, agrees(additive))
-    least_simulated, least_deep = min(one.value for one in shallow), min(one.fit.exponent for one in deep)
+    on_fields, by_formula = reaches("fields", shallow, margin=_MARGIN), reaches("formula", deep)
+    sizes, chart = _sizes(run)
+    whole = together(on_fields, by_formula, sizes, agrees(additive))
+    least_simulated, least_deep = (min(one.fit.exponent for one in decays) for decays in (shallow, deep))
     return replace(
         whole,
         summary=f"The least exponent is {least_simulated:.2f} on simulated fields and {least_deep:.3f} in the limit, "
         f"against {rate:g} claimed. {sizes.summary}",
         figures={"least_simulated_exponent": least_simulated, "least_limit_exponent": least_deep},
-        tables=[replace(whole.tables[0], caption="Exponents of h by the limit formula."), *whole.tables[1:]],
+        tables=[
+            replace(whole.tables[0], caption="Exponents of h on simulated fields, with 95% intervals."),
+            replace(whole.tables[1], caption="Exponents of h by the limit formula."),
+            *whole.tables[2:],
+        ],
         charts=[chart],
     )

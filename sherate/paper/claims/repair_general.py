@@ -101,7 +101,7 @@ def _two_sides(window: _Window, sign: int, k: float) -> tuple[float, float]:
     s = s[:, None]
 
     def v(y: Array, s: Array) -> Array:
-        return np.sin(k * y + 5 * s + 1)
+        return np.asarray(np.sin(k * y + 5 * s + 1))
 
     def end(t: float) -> float:
         step, weights = gauss(_NODES, t, t + delta)
