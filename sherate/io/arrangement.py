@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 import numpy as np
 
@@ -216,7 +216,9 @@ class _Frames:
         time_is_slowest = self.time == min(spacings) and not getattr(self.values, "fortran_order", False)
         together = _BLOCKS_A_READ if isinstance(self.values, LazyArray) else 1
         self.slab_rows = self.rows * (together if time_is_slowest else _BLOCKS_A_SLAB)
+        self.is_decoded_in_slabs, self.first_slab = False, list[Array]()
         if chunk_shape := getattr(self.values, "chunk_shape", ()):
+            self.is_decoded_in_slabs = chunk_shape[self.time] > self.rows
             whole_chunks = max(1, self.slab_rows // chunk_shape[self.time]) * chunk_shape[self.time]
             self.slab_rows = min(whole_chunks, self.rows * _MAX_SLAB_BLOCKS)
         if math.prod(self.values.shape) <= _SMALL_VALUES:  # such a field outlives its file
@@ -226,6 +228,9 @@ class _Frames:
 
     def read(self, path: int, start: int, stop: int) -> Array:
         """Stored frames `start` to `stop`, counted in the order of time, as [time, x, ...]."""
+        if (path, start, stop) == (0, 0, min(self.slab_rows, self.stored_frames)):
+            with suppress(IndexError):
+                return self.first_slab.pop()
         index = [slice(path, path + 1) if role == "path" else slice(0, 1) for role in self.roles]
         for axis, spacing in self.spacings.items():
             low, high = (start, stop) if axis == self.time else (spacing.first, spacing.first + spacing.count)
@@ -256,6 +261,9 @@ class _Frames:
 
     def sample(self) -> Array:
         """A few blocks, spread over the times and the paths: all of a small field of one path."""
+        if self.is_decoded_in_slabs and isinstance(self.values, LazyArray):  # each look costs a whole chunk
+            self.first_slab.append(slab := self.read(0, 0, min(self.slab_rows, self.stored_frames)))
+            return slab.ravel()
         starts = range(0, self.stored_frames, self.rows)
         total = self.paths * len(starts)
         chosen = {round(share * (total - 1)) for share in np.linspace(0, 1, _SAMPLED_BLOCKS)}

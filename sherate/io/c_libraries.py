@@ -53,7 +53,7 @@ def opened_hdf5(path: Path) -> Iterator[Any]:
 
 
 @contextmanager
-def opened_netcdf(path: Path, mode: str = "r") -> Iterator[Any]:
+def opened_netcdf(path: Path, mode: Literal["r", "w"] = "r") -> Iterator[Any]:
     """Yield the file, with the lock held until it is closed."""
     import netCDF4
 

@@ -30,15 +30,16 @@ def seconds(text: Any, form: str | None) -> Array:
     text = pd.Series(distinct, dtype=object)
     if form not in (None, "%H:%M", "%M:%S"):
         try:
-            return _parsed(text, str(form))[codes]
+            return np.asarray(_parsed(text, str(form))[codes])
         except (ValueError, re.error) as error:
             raise InputError(f"Cannot use --date-format {form!r}; give one such as '%d/%m/%Y %H:%M'.") from error
     if text.str.match(r"\d{4}-\d\d-").all() and np.isfinite(standard := _parsed(text, "ISO8601")).all():
-        return standard[codes]  # the same as below, and far faster
+        return np.asarray(standard[codes])  # the same as below, and far faster
     parts = text.str.slice(0, 64).str.extract(rf"^(?:{DATE.pattern})$", flags=re.IGNORECASE)
     if parts["day"].isna().all():
         return _without_dates(parts, codes, text, form)
-    return (_of_the_calendar(parts["day"], _clock(parts), text) + _clock(parts))[codes]
+    clock = _clock(parts)
+    return np.asarray((_of_the_calendar(parts["day"], clock, text) + clock)[codes])
 
 
 def unpacked(values: Array) -> Any:
@@ -109,7 +110,7 @@ def _of_the_calendar(days: Any, clock: Array, text: Any) -> Array:
         if not np.allclose(readings[best], readings[rival], rtol=0.02, equal_nan=True):
             gap = re.findall(r"\W+|$", example := text[days.notna()].iloc[0])[0]
             _refuse(f"Dates such as {example!r} can be read in two ways", *(f.replace("-", gap) for f in (best, rival)))
-    return readings[best]
+    return np.asarray(readings[best])
 
 
 def _even_steps(times: Array) -> int:

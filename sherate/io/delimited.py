@@ -23,10 +23,11 @@ _COMMENT = re.compile(rf"(?!{'|'.join(SPREADSHEET_ERRORS)})(?:#|%|//).*")
 _NO_TABLE = f"The file has no rows of numbers in its first {MAX_PREAMBLE} lines; give a table with a row for each time."
 
 
-def from_text(text: str, options: Options) -> Recording:
-    filled = (line for line in re.finditer(".+", text) if not line[0].isspace())
+def from_text(text: bytes, options: Options) -> Recording:
+    """`text` is in UTF-8, and its lines end in a line feed."""
+    filled = (line for line in re.finditer(b".+", text) if not line[0].isspace())
     found = list(islice(filled, MAX_PREAMBLE + 50))
-    head = [line[0] for line in found]
+    head = [line[0].decode() for line in found]
     scores = {delimiter: sum(_tabularity(line, delimiter) for line in head[-50::2]) for delimiter in _DELIMITERS}
     delimiter = next(delimiter for delimiter, score in scores.items() if score >= 0.8 * max(scores.values()))
     if any(len(line) > MAX_COLUMNS and len(_cells(line, delimiter)) > MAX_COLUMNS for line in head[-2:]):
@@ -34,12 +35,12 @@ def from_text(text: str, options: Options) -> Recording:
     start, width = _first_data_row(head, delimiter)
     header, start = _header(head[:start], delimiter, width)
     # Lines from all over the text; between commas, only a quoted number can hold one.
-    places = (text.rfind("\n", 0, at) + 1 for at in range(found[start].start(), len(text), 1 + len(text) // 200))
-    spread = (text[at : at + 5 * _SAMPLED_LETTERS].partition("\n")[0] for at in places)
+    places = (text.rfind(b"\n", 0, at) + 1 for at in range(found[start].start(), len(text), 1 + len(text) // 200))
+    spread = (text[at : at + 5 * _SAMPLED_LETTERS].partition(b"\n")[0].decode(errors="ignore") for at in places)
     sample = [line for line in (*head[start : start + 9], *spread) if ('"' if delimiter == "," else ",") in line]
     cells = [cell for line in sample if not _COMMENT.match(line) for cell in _cells(line, delimiter)[:100]]
     decimal = options.decimal or decimal_mark([*re.findall(r"\d+,\d+", " ".join(header or ())), *cells], delimiter)
-    frame = _parse(text.encode(), text.count("\n", 0, found[start].start()), head[:start], delimiter, decimal, width)
+    frame = _parse(text, text.count(b"\n", 0, found[start].start()), head[:start], delimiter, decimal, width)
     note = f"The text is separated by {_DELIMITERS[delimiter]}" + (", with decimal commas." if decimal == "," else ".")
     return from_sheet(Sheet(frame, header, decimal, [note]), options)
 

@@ -230,7 +230,7 @@ def _write_netcdf(field: Field, path: Path, blocks: Iterable[Placed]) -> None:
         checksum = 0
         with shared_with_readers(path) as (file, lock):  # the blocks may themselves come from a NetCDF file
             for index, start, block in blocks:
-                checksum = zlib.crc32(block, checksum)
+                checksum = zlib.crc32(block.data, checksum)
                 with lock:
                     file["u"][index, start : start + len(block)] = block
             with lock:

@@ -42,13 +42,15 @@ def _read_text(path: Path, options: Options) -> Recording:
         f"{path.name!r} is not {options.encoding or 'UTF-8'} text, and is in no format that sherate reads; "
         "if it is text, name its encoding with --encoding, such as cp1252 or utf-16."
     )
+    text = path.read_bytes()
     try:
-        text = path.read_text(encoding=options.encoding or "utf-8")
+        if options.encoding or not text.isascii():
+            text = text.decode(options.encoding or "utf-8").removeprefix("\ufeff").encode()
     except UnicodeError as error:
         raise refusal from error
-    if "\0" in text[:4096]:
+    if b"\0" in text[:4096]:
         raise refusal
-    return from_text(text.removeprefix("\ufeff"), options)
+    return from_text(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text, options)
 
 
 def _read_compressed(open_packed: Callable[[Path], Any], path: Path, options: Options) -> Recording:
@@ -89,11 +91,8 @@ def _read_workbook(path: Path, options: Options) -> Recording:
     if sheet not in sheets and len(tables) == 1:
         sheet, column = tables[0], options.variable or ""
     sheet = choose_variable(tables, sheet or None, "sheet")
-    text = (
-        sheets[sheet]
-        .map(lambda cell: " ".join(str(cell).split()))
-        .to_csv(sep="\t", header=False, index=False, lineterminator="\n")
-    )
+    cells = sheets[sheet].map(lambda cell: " ".join(str(cell).split()))
+    text = cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n").encode()
     recording = from_text(text, dataclasses.replace(options, variable=column or None))
     return dataclasses.replace(recording, notes=[f"The field is on the sheet {sheet!r}.", *recording.notes[1:]])
 

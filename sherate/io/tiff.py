@@ -70,7 +70,7 @@ def _opened(path: Path, **flags: Any) -> Iterator[Any]:
 def _pixels(path: Path, file: Any, series: Any) -> Any:
     import tifffile
 
-    shape, page = tuple(series.shape), series.keyframe
+    shape, dtype, page = tuple(series.shape), series.dtype, series.keyframe
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise InputError("This image's compression needs the package imagecodecs; install it, or save without it.")
     if series.dataoffset is not None:
@@ -84,19 +84,18 @@ def _pixels(path: Path, file: Any, series: Any) -> Any:
     outer = next(count for count in range(len(shape) + 1) if math.prod(shape[:count]) == offsets.size)
 
     def read(index: tuple[slice, ...]) -> Array:
-        piece = np.empty([part.stop - part.start for part in index], series_dtype)
+        piece = np.empty([part.stop - part.start for part in index], dtype)
         with _opened(path) as file:
             for place, offset in np.ndenumerate(offsets.reshape(shape[:outer])[index[:outer]]):
                 file.filehandle.seek(int(offset))
                 piece[place] = tifffile.TiffPage(file, 0).asarray().reshape(shape[outer:])[index[outer:]]
         return piece
 
-    series_dtype = series.dtype
-    return LazyArray(shape, series_dtype, read, (1,) * outer + shape[outer:])
+    return LazyArray(shape, dtype, read, (1,) * outer + shape[outer:])
 
 
 def _slice_of(values: Any, axis: int, number: int) -> LazyArray:
-    def read(index: tuple[slice, ...]) -> Array:
+    def read(index: tuple[slice, ...]) -> Any:
         return np.squeeze(values[*index[:axis], slice(number, number + 1), *index[axis:]], axis)
 
     shape, chunks = (sizes[:axis] + sizes[axis + 1 :] for sizes in (values.shape, getattr(values, "chunk_shape", ())))
@@ -109,7 +108,7 @@ def _channel(values: Any, letters: str, axis: int, variable: str | None) -> int:
     lit = list(range(count))
     if variable is None:
 
-        def frames(share: float) -> Array:
+        def frames(share: float) -> Any:
             starts = [round(share * (size - 1)) for size in values.shape]
             index = zip(letters, starts, values.shape, strict=True)
             piece = values[tuple(slice(0, n) if letter in "YXSC" else slice(at, at + 1) for letter, at, n in index)]

@@ -221,6 +221,16 @@ def test_netcdf_is_copied_on_several_threads(tmp_path, through_xarray):
     assert_array_equal(read_field(tmp_path / "b.nc").u, u)
 
 
+def test_chunks_longer_than_a_block(tmp_path, monkeypatch):
+    monkeypatch.setattr("sherate.model.field.BLOCK_VALUES", 7)
+    u = np.where(U > 1, -999, U)
+    dataset = xr.Dataset({"u": (("t", "x"), u)}, {"t": T, "x": X})
+    dataset.to_netcdf(tmp_path / "a.nc", encoding={"u": {"zlib": True, "chunksizes": (4, 3)}})
+    field = read_field(tmp_path / "a.nc")
+    for _ in range(2):
+        assert_array_equal(field.load()[0], np.where(U > 1, np.nan, U))
+
+
 def test_a_file_is_not_held_open_and_a_newer_one_is_not_mistaken_for_it(tmp_path):
     path = tmp_path / "a.nc"
     xr.Dataset({"u": (("t", "x"), U)}).to_netcdf(path)

@@ -13,7 +13,10 @@ pytestmark = pytest.mark.benchmark
 PEER_READERS = {
     "field.npz": lambda path: np.load(path)["u"],
     "field.nc": lambda path: xr.load_dataset(path)["u"].to_numpy(),
+    "by_xarray.nc": lambda path: xr.load_dataset(path)["u"].to_numpy(),
+    "compressed.nc": lambda path: xr.load_dataset(path)["u"].to_numpy(),
     "field.csv": lambda path: pd.read_csv(path, index_col=0).to_numpy(),
+    "long.csv": lambda path: pd.read_csv(path).pivot(index="t", columns="x", values="u").to_numpy(),
 }
 
 
@@ -26,17 +29,20 @@ def field():
 @pytest.mark.parametrize("name", PEER_READERS)
 def test_read(benchmark, tmp_path, field, name, by):
     path, frames = tmp_path / name, 4000 if name.endswith("csv") else field.frames
+    array = xr.DataArray(field.u[0, :frames], {"t": field.t[:frames], "x": field.x}, name="u")
     if name.endswith("csv"):
-        pd.DataFrame(field.u[0, :frames], field.t[:frames], field.x).to_csv(path)
-    else:
+        (array.to_dataframe() if name == "long.csv" else array.to_pandas()).to_csv(path)
+    elif name.startswith("field"):
         write_field(field, path)
+    else:
+        array.to_netcdf(path, encoding={"u": {"zlib": name == "compressed.nc"}})
 
     def total():
         blocks = read_field(path).blocks(0) if by == "sherate" else [PEER_READERS[name](path)]
         return sum(block.sum() for block in blocks)
 
     benchmark.group = f"read {name}"
-    assert benchmark.pedantic(total, rounds=3, warmup_rounds=1) == pytest.approx(field.u[0, :frames].sum())
+    assert benchmark.pedantic(total, rounds=7, warmup_rounds=1) == pytest.approx(field.u[0, :frames].sum())
 
 
 @pytest.mark.parametrize("by", ["sherate", "numpy"])
