@@ -44,7 +44,8 @@ METHOD = (
     r"simulated on a circle with cells of $h$, for $a = 1/2 + \sin(2\pi x)/4$, $b = 1 + \cos(2\pi x)/2$ and a "
     rf"kinked $\sigma$ (in the full run a smooth one too), where an exponent may fall short by {MARGIN}"
 )
-COVERS = "a varying sigma with variable a and b, simulated to h = 2^-7"
+COVERS = "a varying sigma with variable a and b, simulated on a circle to h = 2^-7"
+RIESZ_COVERS = f"{COVERS} at beta = 0.5 (0.2 to 0.8 in the full run)"
 # Both are bounded. Otherwise the eighth moment of u enters, and one path in a thousand can decide an exponent.
 _KINKED, _SMOOTH = "0.5+abs(u)/(1+abs(u))", "1+u/(1+u**2)"
 _ORDERS = (2, 4)  # of the moments that are kept

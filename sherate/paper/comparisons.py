@@ -127,7 +127,7 @@ def reaches(name: str, decays: Sequence[Decay], *, margin: float = 0.0) -> Findi
     return Finding(
         overall([ruled.verdict for _, ruled in judged], [ruled.verdict for one, ruled in judged if one.core]),
         f"Of {len(decays)} measured exponents the least favourable is {closest.fit.exponent:.3f}, against "
-        f"{closest.claimed:.3f} claimed.",
+        f"{closest.claimed:.3f} claimed" + (f", less a margin of {margin:g}." if margin else "."),
         {"least_measured_excess": closest.fit.exponent - closest.claimed},
         [table],
         [Chart(f"{name}-measured", "The measured left side. The limit is to the left.", [panel])],

@@ -15,7 +15,7 @@ from sherate._util.arrays import Array
 from sherate.model.noise import Riesz, ScaleFree, White
 from sherate.model.operator import Operator
 from sherate.paper.comparisons import Approach
-from sherate.paper.graded_mesh import MeshWindow
+from sherate.paper.graded_mesh import CELLS_A_STEP, MeshWindow
 from sherate.paper.ledger import Run, shared
 from sherate.theory.bessel_form import split_remainder
 from sherate.theory.exponents import theorem_rho
@@ -99,6 +99,12 @@ class VariableWindows(Windows):
 
     operator_label: ClassVar[str] = VARIABLE_LABEL
     kappa_shares: ClassVar[tuple[float, ...]] = (0.35, 0.5, 0.65)
+
+    @property
+    def steps(self) -> Array:
+        """The nearest h at which eps is a whole number of cells, so that no rounding of eps disturbs a slope."""
+        cells = np.rint(CELLS_A_STEP * super().steps ** (self.rho - 1))
+        return np.asarray((cells / CELLS_A_STEP) ** (1 / (self.rho - 1)))
 
     def moment(self, name: str) -> Array:
         return _mesh_moment(self, name)

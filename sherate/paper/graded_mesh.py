@@ -27,7 +27,7 @@ from sherate.numerics.quadrature import gauss
 X0 = 1.0  # any place where neither coefficient is at an extreme
 _REACH = 4.0  # the mesh's ends reflect, and heat does not get there by the times that the claims use
 _GROWTH = 0.15  # a cell's width over its distance from the nearest fine place
-_CELLS_A_STEP = 4  # in h; the mesh then changes a variance by a few per cent, alike at every h
+CELLS_A_STEP = 4  # in h; the mesh then changes a variance by a few per cent, alike at every h
 _FAR = 1e3  # in cell widths: past this the average of gamma over two cells is its value at their middles
 
 
@@ -35,7 +35,7 @@ def graded_nodes(fine: int, reach: int) -> Array:
     """Whole numbers from -`reach` to `reach` or so, which are consecutive near -`fine` and `fine`."""
     away = [0]
     while away[-1] < reach:
-        away.append(away[-1] + max(1, round(_GROWTH * (away[-1] - 2 * _CELLS_A_STEP))))
+        away.append(away[-1] + max(1, round(_GROWTH * (away[-1] - 2 * CELLS_A_STEP))))
     offsets = np.array(away)
     half = np.unique(np.r_[0, fine - offsets[offsets < (1 - _GROWTH / 2) * fine], fine + offsets])
     return np.concatenate([-half[:0:-1], half])
@@ -141,7 +141,7 @@ class MeshWindow:
     @classmethod
     def of(cls, operator: Operator, noise: ScaleFree, h: float, eps: float, t0: float) -> "MeshWindow":
         """eps is rounded to a whole number of the finest cells."""
-        dx = h / _CELLS_A_STEP
+        dx = h / CELLS_A_STEP
         radius = round(eps / dx)
         modes = Modes.of(operator, noise, dx, radius)
         nodes = np.rint(modes.x / dx)
@@ -162,7 +162,7 @@ class MeshWindow:
 
         # L^h is (D_t - S) + (S - S^h) on a solution. Each bracket is small, so neither is left to cancel the other.
         ball, z = (modes.widths * inside(nodes)) @ modes.shapes, modes.rates * h**2
-        in_space = (modes.widths * (adjoint("centred", 1) - adjoint("forward", _CELLS_A_STEP))) @ modes.shapes
+        in_space = (modes.widths * (adjoint("centred", 1) - adjoint("forward", CELLS_A_STEP))) @ modes.shapes
         return cls(modes, h, radius * dx, t0, ball, ball * modes.rates * (1 - exprel(-z)) + in_space)
 
     def _over_time(self, low: float, high: float) -> tuple[Array, Array]:

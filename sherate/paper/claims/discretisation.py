@@ -36,7 +36,10 @@ def _tends_to_one(labels: Sequence[str], ratios: Sequence[float], orders: Sequen
 
 
 def _scheme_variance(nx: int, steps: int) -> float:
-    """Var u(1/2, 1/2) for sigma = 1 after Euler steps of 1 / (steps nx^2): a geometric sum for each odd sine mode."""
+    """Var u(1/2, 1/2) for sigma = 1 after Euler steps of 1 / (steps nx^2): a geometric sum for each odd sine mode.
+
+    This is deliberately apart from `theory.lattice`, which treats the whole line and so has no Dirichlet ends.
+    """
     growth = 1 - 2 / steps * np.sin(np.arange(1, nx, 2) * np.pi / (2 * nx)) ** 2
     return float(np.sum(2 * (1 - growth ** (steps * nx**2)) / (1 - growth**2)) / (steps * nx**2))
 

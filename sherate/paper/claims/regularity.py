@@ -34,7 +34,7 @@ _LAGS, _MESH_LAGS = 2.0 ** -np.arange(4, 245, 30), 2.0 ** -np.arange(8, 15, 2)
 _MESH_MARGIN = 0.005  # how far below the limit the mesh's exponents are tested
 _COVERS = (
     f"White noise and {RIESZ_COVERS}. Constant sigma for the heat operator in d = 1 to 3 and for variable a and b on "
-    f"the line; {circle_runs.COVERS}, for p = 2 and 4."
+    f"the line; {circle_runs.RIESZ_COVERS} and for white noise, with p = 2 and 4."
 )
 
 

@@ -34,7 +34,7 @@ _EXACT_COVERS = (
     f"{RIESZ_COVERS}. Constant sigma for the heat operator in d = 1 to 3, to h = 2^-96, and for variable a and b on "
     "the line, to 2^-14"
 )
-_COVERS = f"{_EXACT_COVERS}; {circle_runs.COVERS}, for p = 1 and 2."
+_COVERS = f"{_EXACT_COVERS}; {circle_runs.RIESZ_COVERS}, for p = 1 and 2."
 _SHARP = r"$h^{(2 - \beta)(1 - \rho)}$ on the line and $h^{2 (1 - \rho)}$ beyond"
 
 Exponent = Callable[[ScaleFree, float], float]
@@ -188,7 +188,7 @@ def _past_sharp_freezing(noise: ScaleFree, rho: float) -> float:
     r"$t_0$, so it is read as a factor outside the integral. The bound is not sharp: the exponent is "
     r"$2\rho\nu + (2 - \beta)(1 - \rho)$.",
     covers=f"{RIESZ_COVERS}, on the line. A nearly constant sigma with variable a and b, exactly, to h = 2^-14; "
-    f"{circle_runs.COVERS}, for p = 1 and 2.",
+    f"{circle_runs.RIESZ_COVERS}, for p = 1 and 2.",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant("Its exponent is 5% above that sharp one.", {"exponent": _past_sharp_freezing}),
 )

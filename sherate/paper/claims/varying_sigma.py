@@ -54,7 +54,7 @@ _LIMIT_METHOD = (
 )
 _LIMIT_COVERS = (
     "A kinked and a smooth sigma with variable a and b in d = 1 and 2, by the limit route, to h = 2^-80, for p = 1, 2 "
-    "and 4."
+    "and 4, at beta = 0.5 (on the line, 0.2 to 0.8 in the full run)."
 )
 
 
