@@ -96,5 +96,5 @@ class Exact(Route):
     def combine(self, pieces: Sequence[Mapping[str, Array]]) -> RateStudy:
         settings, errors = self.settings, pieces[0]["norms"] * self.equation.sigma(0.0) ** 2
         h, limit = [h for _, h, _ in settings.steps()], normalization_limit(settings)
-        parts = [Parts(Measured(fit_rate(h, error)), None, limit) for error in errors]
-        return RateStudy.of(settings, parts, list(errors), CONSTANT)
+        parts = [Parts(Measured(fit_rate(h, error)), error, None, limit) for error in errors]
+        return RateStudy.of(settings, parts, CONSTANT)

@@ -1,4 +1,7 @@
-"""From the sums of a study to its exponents."""
+"""From a simulated route's sums on nodes to the exponents of its errors.
+
+Each sum is kept whole and with each group of paths left out, so every figure here has a jackknife.
+"""
 
 import dataclasses
 import math
@@ -15,22 +18,30 @@ from sherate.rates.settings import METHODS, RateSettings
 from sherate.stats import jackknife
 from sherate.stats.rate_fit import fit_rate
 
+_LEAST_MEAN = 0.1  # an estimator whose mean for sigma = 1 is below this is too far off for a ratio to mean anything
+
 
 def simulated_study(settings: RateSettings, groups: Array, smoothness: float, cost: float) -> RateStudy:
-    """`groups` is [group, lattice, level, column, node], with the columns of `Simulated.run_piece`."""
-    count, error, normalization, sigma_sq, raw, twin = np.moveaxis(with_each_left_out(groups), (3, 1), (0, 1))
-    excess = sigma_sq * (twin.sum(-1, keepdims=True) / count.sum(-1, keepdims=True) - 1)
-    error, normalization = error + excess, normalization + excess
+    """`groups` is [group, lattice, level, column, node]. The columns are the count, then those of `Samples`."""
+    # Each is now [lattice, 1 + group, level, node].
+    count, error, normalization, sigma_sq, raw, *unit = np.moveaxis(with_each_left_out(groups), (3, 1), (0, 1))
+    twin, on_scheme, on_field = (sums.sum(-1, keepdims=True) / count.sum(-1, keepdims=True) for sums in unit)
+    expected = on_scheme * sigma_sq + normalization
+    unit_mean, note = _unit_mean(on_scheme, on_field)
+    scale = unit_mean / on_scheme if min(unit_mean.min(), on_scheme.min()) > _LEAST_MEAN else np.ones(())
+    error = scale * (error + sigma_sq * (twin - 1)) + sigma_sq * (scale - 1)
+    normalization = normalization + sigma_sq * (unit_mean - 1) if math.isfinite(smoothness) else error
     if not np.abs(error).max(-1).all():
         raise InputError("The error is exactly 0 at some level, so it has no exponent; give another sigma or u0.")
-    h, limit, parts = np.array([h for _, h, _ in settings.steps()]), normalization_limit(settings), []
+    h, limit = np.array([h for _, h, _ in settings.steps()]), normalization_limit(settings)
 
     def measured(sums: Array, p: float) -> Measured:
         both = [norms(count[lattice], sums[lattice], p) for lattice in (0, 1)]
         fine, coarse = (fit_rate(h, one.value, leave_one_out=one.leave_one_out) for one in both)
-        return Measured(fine, coarse, both[0].noise_share)
+        return Measured(fine, coarse, both[0].noise_share, size_may_differ=settings.method not in METHODS)
 
     spread = sigma_sq[0] - count[0] * sigma_sq[0].sum(-1, keepdims=True) / count[0].sum(-1, keepdims=True)
+    parts = []
     for p in settings.p:
         whole, smoothing = measured(error, p), None
         if math.isfinite(smoothness):
@@ -40,11 +51,26 @@ def simulated_study(settings: RateSettings, groups: Array, smoothness: float, co
                 saturation = float(np.max(smoothing.fit.error / np.maximum(norms(count[0], spread, p).value, 1e-200)))
                 smoothing = dataclasses.replace(smoothing, saturation=saturation)
                 whole = dataclasses.replace(whole, saturation=saturation * (settings.method == "local"))
-        parts.append(Parts(whole, smoothing, limit))
+        size = norms(count[0], normalization[0], p).value if smoothing else whole.fit.error
+        parts.append(Parts(whole, size, smoothing, limit, note))
     means = None
     if settings.route == "direct":
-        mean, expected = (sums.sum(-1) / count.sum(-1) for sums in (raw, sigma_sq + normalization))
+        mean, expected = (sums.sum(-1) / count.sum(-1) for sums in (raw, expected))
         scatter = jackknife.standard_error(mean[0, 1:])
         means = RawMean(h, mean[0, 0], scatter, len(groups) - 1, expected[0, 0], expected[1, 0])
-    sizes = [norms(count[0], normalization[0], p).value for p in settings.p]
-    return RateStudy.of(settings, parts, sizes, smoothness, raw_mean=means, cost=cost)
+    return RateStudy.of(settings, parts, smoothness, raw_mean=means, cost=cost)
+
+
+def _unit_mean(on_scheme: Array, on_field: Array) -> tuple[Array, str]:
+    """The estimator's mean for sigma = 1 by which it is judged, and a sentence if that needs one.
+
+    It is the mean on the true field, unless the estimator is clearly made for the frames of the scheme itself.
+    """
+    scheme, field = (means[0, :, :, 0].mean(1) - 1 for means in (on_scheme, on_field))
+    noise = float(jackknife.standard_error(field[1:] - scheme[1:]))
+    if abs(field[0]) <= 2 * abs(scheme[0]) + 3 * noise:
+        return on_field, ""
+    return on_scheme, (
+        f" This is for frames of the Euler scheme, on which the estimator's bias is {scheme[0]:+z.0%}; on samples of "
+        f"the true field it is {field[0]:+z.0%}."
+    )

@@ -12,6 +12,7 @@ from sherate.simulation.refinement import ANCHORED
 from sherate.theory.limit import variance_rate
 
 _CLASSES = 5
+_NUDGE = 1e-6  # the step of the gradient's differences
 _SURVEYED = (200, 24, 8)  # sites along each axis, by dimension
 
 
@@ -21,6 +22,8 @@ class FrozenOperator:
 
     Each class has its share of the anchors, its mean kappa, and the matrix a of its median member. `edges` are the
     values of kappa that part the classes. A diffusivity that does not depend on x has one class.
+
+    Freezing leaves out terms of the order of h times `steepness`, the root mean square of (|b| + |grad a|) / a.
     """
 
     operator: Operator
@@ -30,18 +33,25 @@ class FrozenOperator:
     shares: Array
     kappas: Array
     matrices: Array
+    steepness: float
 
     @classmethod
     def of(cls, operator: Operator, noise: ScaleFree, t0: float) -> "FrozenOperator":
         count = _SURVEYED[operator.dim - 1] if operator.variables - {"t"} else 1
         axis = ANCHORED * np.linspace(-1, 1, 2 * count + 1)[1::2]
         matrices = _matrices(operator, (axis,) * operator.dim, t0)
-        kappa = variance_rate(noise, np.linalg.eigvalsh(matrices))
+        eigenvalues = np.linalg.eigvalsh(matrices)
+        kappa = variance_rate(noise, eigenvalues)
         edges = np.unique(np.quantile(kappa, np.arange(1, _CLASSES + 1) / _CLASSES, method="lower"))[:-1]
         order = np.argsort(kappa)
         members = np.split(order, np.searchsorted(kappa[order], edges, side="right"))
         shares, kappas = np.transpose([(len(some) / len(kappa), kappa[some].mean()) for some in members])
-        return cls(operator, noise, t0, edges, shares, kappas, matrices[[some[len(some) // 2] for some in members]])
+        nudged = [_matrices(operator, tuple(axis + step[:, None]), t0) for step in _NUDGE * np.eye(operator.dim)]
+        gradient = abs(nudged - matrices).max((0, 2, 3)) / _NUDGE
+        drift = np.linalg.norm([b(**coordinates((axis,) * operator.dim), t=t0).ravel() for b in operator.b], axis=0)
+        steepness = float(np.sqrt(np.mean(((drift + gradient) / eigenvalues[:, 0]) ** 2)))
+        medians = matrices[[some[len(some) // 2] for some in members]]
+        return cls(operator, noise, t0, edges, shares, kappas, medians, steepness)
 
     @property
     def kappa(self) -> float:

@@ -104,4 +104,4 @@ class _WindowMean(Sampler):
         u, sigma_sq, change = (values[self.refinement.anchors] for values in (frame, sigma_sq, change))
         normalization = sigma_sq * self._normalization(scores(u))
         error = (1 + self._normalization.bias) * change + normalization
-        return Samples(u, error, normalization, sigma_sq, error + sigma_sq, np.ones(u.shape))
+        return Samples(u, error, normalization, sigma_sq, error + sigma_sq)

@@ -28,8 +28,8 @@ from sherate.theory.limit import Diffusion, window_polynomials
 
 _GROUPS = 16
 _SHARE_OF_BUDGET = 0.15  # the exponent hardly depends on the density, so the default spends 4.5 of its 30 seconds
-_CELLS_A_LAYER = 16  # at least, in the narrowest layer round a kink
-_LONGEST_WINDOW = 1 / 64  # of t0, or of 1/4 if that is less. The terms left out are then some 10% of the error
+_CELLS_A_LAYER = 128  # at least, in the narrowest layer round a kink
+_MOST_OMITTED = 0.07  # of the error. For white noise and the exact normalizer this asks for eps <= t0 / 50
 _MOST_SATURATION = 0.2  # u must move in a window by much less than it varies
 _MOST_FROM_TAILS = 0.3  # of an error, in its logarithm
 _MOST_TAIL_SHIFT = 0.003  # of an exponent
@@ -76,15 +76,14 @@ class Limit(Route):
         settings, (law, coarse_law) = self.settings, self.laws(pieces)
         fine, coarse = (_Errors(settings, one, law) for one in (law, coarse_law))
         smoothness, limit = law.profile.smoothness(*law.range), normalization_limit(settings)
-        parts, normalization = [], []
+        parts = []
         for p in settings.p:
-            whole, smoothing = fine.fit(fine.whole, p), None
-            doubt = fine.doubt(p)
+            doubt, smoothing = fine.doubt(p), None
+            whole = Measured(fine.fit(fine.whole, p), coarse.fit(coarse.whole, p), doubt=doubt, omitted=fine.omitted(p))
             if math.isfinite(smoothness):
                 smoothing = Measured(fine.fit(fine.smoothing, p), coarse.fit(coarse.smoothing, p), doubt=doubt)
-            parts.append(Parts(Measured(whole, coarse.fit(coarse.whole, p), doubt=doubt), smoothing, limit))
-            normalization.append(_norm(fine.normalization[0], fine.mass[0], p))
-        return RateStudy.of(settings, parts, normalization, smoothness, cost=self.cost)
+            parts.append(Parts(whole, _norm(fine.normalization[0], fine.mass[0], p), smoothing, limit))
+        return RateStudy.of(settings, parts, smoothness, cost=self.cost)
 
 
 @lru_cache(maxsize=32)
@@ -108,7 +107,7 @@ class _Errors:
         frozen, (_, self.h, self.eps) = law.histograms.frozen, np.transpose(settings.steps())
         variances = frozen.kappa * self.eps ** (1 - frozen.noise.exponent / 2)
         diffusion = diffusion_for(law, variances.min(), profile_of=finer)
-        u, self.mass, self.t0 = diffusion.mesh.u, diffusion.mass, settings.t0
+        u, self.mass, self.settings, self.steepness = diffusion.mesh.u, diffusion.mass, settings, frozen.steepness
         self.g, self.sampled = law.histograms.equation.sigma(u) ** 2, (law.range[0] <= u) & (u <= law.range[1])
         exact = [[Normalization.of(settings, a, h, eps) for a in frozen.matrices] for _, h, eps in settings.steps()]
         # Given u, the mean over the anchors' classes of the bias and of the swing.
@@ -123,13 +122,25 @@ class _Errors:
         norms = _norm(error, self.mass[:, None], p)
         return fit_rate(self.h, norms[0], leave_one_out=norms[1:])
 
+    def omitted(self, p: float) -> Array:
+        """The size of the terms that are left out, at each level. Their factors were set by the simulated routes.
+
+        The smoothing part lacks the second order in V / Var(u) ~ (eps / t0)^(1 - beta/2). The bias lacks the first
+        order in h of what the drift and the gradient of a do to L^h, which the exact normalizer would remove.
+        """
+        settings, mass = self.settings, self.mass[0]
+        second_order = (self.eps / settings.t0) ** (1 - settings.noise.exponent / 2) / 2
+        unfrozen = self.h * self.steepness * (settings.normalizer != "exact")
+        return np.asarray(second_order * _norm(self.smoothing[0], mass, p) + unfrozen * _norm(self.g, mass, p))
+
     def doubt(self, p: float) -> str:
         """Why the formula cannot be trusted here, if it cannot."""
         mass, g = self.mass[0], self.g
-        if self.eps[0] > _LONGEST_WINDOW * min(self.t0, 0.25):
+        omitted = self.omitted(p) / _norm(self.whole[0], mass, p)
+        if omitted.max() > _MOST_OMITTED:
             return (
-                f"At h = {step_text(self.h[0])} the window lasts {self.eps[0]:.3g}, too long for a formula that holds "
-                "as h -> 0; raise the first of the levels, or use a simulated route."
+                f"At h = {step_text(self.h[omitted.argmax()])} the terms that the limit formula leaves out may be "
+                f"{omitted.max():.0%} of the error; raise the first of the levels, or use a simulated route."
             )
         if variation := np.ptp(g[self.sampled]):
             if variation < _LEAST_VARIATION * g[self.sampled].max():

@@ -12,6 +12,7 @@ from scipy.special import erf, ndtr
 
 from sherate._util.arrays import Array
 from sherate.stats import jackknife
+from sherate.stats.binning import linear_sums
 
 _KNOTS = np.linspace(-2, 2, 9)
 _LAST_SCORE = 3.0  # the outer 0.13% at each end share one node, where single samples would swamp a high power
@@ -42,17 +43,11 @@ class Scores:
         return np.asarray(np.interp(u, [low, *self.quantiles, high], [-_LAST_SCORE, *_KNOTS, _LAST_SCORE]))
 
 
-def node_sums(scores: Array, columns: Sequence[Array], spacing: int = 1) -> Array:
+def node_sums(scores: Array, columns: Sequence[Array | float], spacing: int = 1) -> Array:
     """Return [1 + column, node]: the number of samples, then the sum of each column, at every `spacing`-th score."""
     # Nodes are as dense as the root of the samples' density: close enough for a kink, yet not starved in the tails.
     place = (erf(scores.ravel() / 2) / erf(_LAST_SCORE / 2) + 1) * ((_NODES - 1) / 2 / spacing)
-    left = np.minimum(place.astype(np.intp), _NODES - 2)
-    share = place - left
-    sums = np.zeros((1 + len(columns), _NODES))
-    for row, column in zip(sums, [np.ones(left.size), *columns], strict=True):
-        right = np.bincount(left, np.ravel(column) * share, _NODES)
-        row += np.bincount(left, np.ravel(column), _NODES) - right + np.roll(right, 1)
-    return sums
+    return linear_sums(place, _NODES, [1.0, *columns])
 
 
 def with_each_left_out(sums: Array) -> Array:

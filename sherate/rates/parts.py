@@ -1,7 +1,11 @@
-"""The verdict on an error that has two parts, with different exponents, measured with noise on a lattice."""
+"""When a measured slope may be believed, for an error that has two parts and was measured with noise on a lattice.
+
+The verdict on a slope is always that of `stats.verdict`. This module only withholds it, as inconclusive, where the
+slope is not that of the true error (noise, the lattice) or is known not to last (one part has yet to take over).
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,9 +15,10 @@ from sherate.stats.rate_fit import RateFit, step_text
 from sherate.stats.verdict import Judgement, judge
 
 MARGIN = 0.1  # of the claimed exponent
-_MOST_NOISE = 0.5
+_MOST_NOISE = 0.5  # of an error's p-th power; the jackknife removes only the first order of more
 _MOST_LATTICE_CHANGE = 0.3  # of an error, in its logarithm
 _FLATTENING = 3  # a slope may be low by this many times the saturation
+_NEGLIGIBLE = 0.01  # of the whole error; a part this small cannot be what makes it grow
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +27,8 @@ class Measured:
 
     `saturation` is a smoothing error over the spread of sigma^2(u). Smoothing cannot pass that spread, so its slope
     flattens on the way there. `doubt` is the route's own reason, if it has one, why the fit decides nothing.
+    `omitted` is the size at each level of the terms that an asymptotic formula leaves out. The error's
+    `size_may_differ` between the lattices if the estimator is itself defined by the lattice, as a user's may be.
     """
 
     fit: RateFit
@@ -29,35 +36,25 @@ class Measured:
     noise_share: Array | None = None
     saturation: float = 0.0
     doubt: str = ""
+    omitted: Array | None = None
+    size_may_differ: bool = False
 
     @property
     def lattice_shift(self) -> float:
         """How far halving the cells moved the exponent, sampling noise included."""
         return 0.0 if self.coarse is None else self.fit.exponent - self.coarse.exponent
 
+    @property
+    def highest(self) -> float:
+        """The upper end of the exponent's interval, with the lattice's error. Below 0, the error grows."""
+        return self.fit.interval[1] + abs(self.lattice_shift)
+
     def judge(self, claimed: float) -> Judgement:
-        if self.doubt:
-            return Judgement(Verdict.INCONCLUSIVE, self.doubt)
-        if self.noise_share is not None and (noise := self.noise_share.max()) > _MOST_NOISE:
-            step, factor = self.fit.h[self.noise_share.argmax()], math.ceil(3 * noise / (1 - noise))
-            return Judgement(
-                Verdict.INCONCLUSIVE,
-                f"At h = {step_text(step)} noise is {noise:.0%} of the error's p-th power; "
-                f"at least {factor} times as many paths are needed.",
-            )
-        if self.coarse is not None:
-            change = abs(np.log(self.coarse.error / self.fit.error))
-            change -= 2 * np.hypot(self.coarse.log_error_se, self.fit.log_error_se)
-            if change.max() > _MOST_LATTICE_CHANGE:
-                level = change.argmax()
-                return Judgement(
-                    Verdict.INCONCLUSIVE,
-                    f"At h = {step_text(self.fit.h[level])} the error is {self.fit.error[level]:.3g}, but "
-                    f"{self.coarse.error[level]:.3g} with cells and nodes twice as far apart, so it is not resolved.",
-                )
         found = judge(self.fit, claimed, margin=MARGIN * claimed, systematic=self.lattice_shift)
-        highest, flattened = max(self.fit.interval[1] + abs(self.lattice_shift), 0), 1 - _FLATTENING * self.saturation
-        if found.verdict == Verdict.CONTRADICTED and highest >= claimed * flattened:
+        contradicted = found.verdict == Verdict.CONTRADICTED
+        if reason := self.doubt or self._too_noisy() or self._unresolved(found.verdict):
+            return Judgement(Verdict.INCONCLUSIVE, reason)
+        if contradicted and self.saturation and self.highest >= max(claimed * (1 - _FLATTENING * self.saturation), 0):
             return Judgement(
                 Verdict.INCONCLUSIVE,
                 f"The exponent is {self.fit.exponent:.4g} against the claimed {claimed:.4g}, but smoothing is still "
@@ -65,14 +62,54 @@ class Measured:
             )
         return found
 
+    def _too_noisy(self) -> str:
+        if self.noise_share is None or (noise := self.noise_share.max()) <= _MOST_NOISE:
+            return ""
+        step, factor = self.fit.h[self.noise_share.argmax()], math.ceil(3 * noise / (1 - noise))
+        return (
+            f"At h = {step_text(step)} noise is {noise:.0%} of the error's p-th power; "
+            f"at least {factor} times as many paths are needed."
+        )
+
+    def _unresolved(self, verdict: Verdict) -> str:
+        """A level at which the lattice changes the error by much, beyond sampling error.
+
+        A lattice's own bias is the same at every level, so it looks like an error that does not fall. To contradict a
+        claim, the error must therefore also not shrink much with the cells on average over the levels, noise or no.
+        """
+        if self.coarse is None or (self.size_may_differ and verdict == Verdict.CONSISTENT):
+            return ""
+        ratios = np.log(self.coarse.error / self.fit.error)
+        change = abs(ratios) - 2 * np.hypot(self.coarse.log_error_se, self.fit.log_error_se)
+        shrinks = verdict == Verdict.CONTRADICTED and ratios.mean() > _MOST_LATTICE_CHANGE
+        if change.max() <= _MOST_LATTICE_CHANGE and not shrinks:
+            return ""
+        level = change.argmax()
+        return (
+            f"At h = {step_text(self.fit.h[level])} the error is {self.fit.error[level]:.3g}, but "
+            f"{self.coarse.error[level]:.3g} with cells and nodes twice as far apart, so it is not resolved."
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """The `whole` error, its `smoothing` part if it has one, and its normalization part in the `limit` of small h."""
+    """The `whole` error, the size of its `normalization` part at each level, and its `smoothing` part if it has one.
+
+    `limit` is the paper's normalization part at far smaller h. `note` is added to every reason.
+    """
 
     whole: Measured
+    normalization: Array
     smoothing: Measured | None = None
     limit: Measured | None = None
+    note: str = ""
+
+    @property
+    def _a_part_persists(self) -> bool:
+        """Whether a part, as measured, fails to fall. If neither does, growth is only the two ceasing to cancel."""
+        sizes, smoothing = self.normalization, self.smoothing
+        persists = sizes[-1] >= max(sizes[0], _NEGLIGIBLE * self.whole.fit.error[-1])
+        return bool(persists or (smoothing and smoothing.highest < 0))
 
     def _of_parts(self, claimed: float) -> tuple[Verdict, Verdict | None]:
         smoothing = self.smoothing.judge(claimed).verdict if self.smoothing else Verdict.CONSISTENT
@@ -83,33 +120,34 @@ class Parts:
         if claimed <= 0:
             return Judgement(Verdict.NOT_APPLICABLE, "The paper claims no convergence at this rho.")
         found, (smoothing, limit) = self.whole.judge(claimed), self._of_parts(claimed)
-        if self.limit and limit == Verdict.CONTRADICTED and found.verdict != Verdict.CONTRADICTED:
+        contradicted, grows = found.verdict == Verdict.CONTRADICTED, self.whole.highest < 0 and self._a_part_persists
+        if self.limit and limit == Verdict.CONTRADICTED and not contradicted:
             but = (
                 f"the normalization part, known exactly, falls only like h^{self.limit.fit.exponent:.3f} and takes "
                 "over at smaller h, as a constant sigma shows"
             )
-        elif found.verdict == Verdict.CONTRADICTED and limit == Verdict.CONSISTENT and smoothing != found.verdict:
+        elif contradicted and not grows and limit == Verdict.CONSISTENT and smoothing != Verdict.CONTRADICTED:
             but = "neither part of the error contradicts the claim, so these levels are too coarse to show the rate"
         else:
-            return found
+            return replace(found, reason=found.reason + self.note)
         return Judgement(Verdict.INCONCLUSIVE, f"{found.reason} But {but}.")
 
     def judge_by_parts(self, claimed: float) -> Judgement:
         """As `judge`, but two parts that both reach `claimed` bound their sum, however they cancel."""
         found = self.judge(claimed)
-        if found.verdict != Verdict.CONSISTENT and set(self._of_parts(claimed)) == {Verdict.CONSISTENT}:
+        both_reach = set(self._of_parts(claimed)) == {Verdict.CONSISTENT} and not self._a_part_persists
+        if found.verdict == Verdict.INCONCLUSIVE and both_reach and not self.whole.doubt:
             return Judgement(Verdict.CONSISTENT, f"Each part of the error reaches the claimed {claimed:.4g}.")
         return found
 
     def sharpness(self, claimed: float) -> str:
         """Whether `claimed` is the exponent itself, to within the margin, rather than only a bound on it."""
-        verdict, margin = self.judge(claimed).verdict, MARGIN * claimed
+        verdict, above = self.judge(claimed).verdict, claimed * (1 + MARGIN)
         if verdict != Verdict.CONSISTENT:
             return "too high" if verdict == Verdict.CONTRADICTED else "undecided"
-        fit, shift = self.whole.fit, abs(self.whole.lattice_shift)
-        ends = [*fit.interval, *(fit.limit_interval if fit.trend in ("rising", "falling", "erratic") else ())]
         # The normalization part may yet take over, and the whole is then no faster than it is.
+        bounds, shift = self.whole.fit.bounds, abs(self.whole.lattice_shift)
         cap = self.limit.fit.exponent if self.limit else math.inf
-        if min(min(ends) - shift, cap) > claimed + margin:
+        if min(bounds.supported - shift, cap) > above:
             return "beaten"
-        return "sharp" if min(max(ends) + shift, cap) <= claimed + margin else "undecided"
+        return "sharp" if min(bounds.ceiling + shift, cap) <= above else "undecided"

@@ -26,7 +26,9 @@ def predicted_exponent(settings: RateSettings, p: float, smoothness: float) -> f
     if settings.method != "paper":
         return None
     normalizer = str(settings.normalizer)
-    return sharp_exponent(settings.noise, settings.rho or 1, p=p, smoothness=smoothness, normalizer=normalizer)
+    sharp = sharp_exponent(settings.noise, settings.rho or 1, p=p, smoothness=smoothness, normalizer=normalizer)
+    # A drift or a varying diffusivity may add a bias of order h, which only a constant sigma leaves room to see.
+    return None if sharp > 1 and normalizer != "exact" and not settings.equation().operator.heat_diffusivity else sharp
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,6 @@ class NormFit:
     p: float
     claimed: float
     parts: Parts
-    normalization: Array
     rho: float
     sharp: float | None
 
@@ -52,6 +53,10 @@ class NormFit:
     def coarse(self) -> RateFit | None:
         """The fit with every cell doubled, on a simulated route."""
         return self.parts.whole.coarse
+
+    @property
+    def normalization(self) -> Array:
+        return self.parts.normalization
 
     @property
     def smoothing_fit(self) -> RateFit | None:
@@ -134,18 +139,17 @@ class RateStudy:
         cls,
         settings: RateSettings,
         parts: Sequence[Parts],
-        normalization: Sequence[Array],
         smoothness: float,
         *,
         raw_mean: RawMean | None = None,
         cost: float = 0.0,
     ) -> "RateStudy":
-        """From the `parts` of the error and the norm of its `normalization` part, for each p."""
+        """From the `parts` of the error for each p."""
         rho = settings.rho or 1
         claimed = settings.claimed or claimed_exponent(settings.noise, rho)
         fits = [
-            NormFit(p, claimed, one, norm, rho, predicted_exponent(settings, p, smoothness))
-            for p, one, norm in zip(settings.p, parts, normalization, strict=True)
+            NormFit(p, claimed, one, rho, predicted_exponent(settings, p, smoothness))
+            for p, one in zip(settings.p, parts, strict=True)
         ]
         return cls(settings, claimed, tuple(fits), smoothness, raw_mean, cost)
 

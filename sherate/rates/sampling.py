@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from sherate._util.arrays import Array
 from sherate.model.equation import Equation
@@ -18,28 +19,36 @@ from sherate.simulation.stepping import Noise
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """A path at t0: the scheme's own `frame`, `u` as in `rates.blending`, and the `noise` that follows."""
+    """A path at t0, made from the seed and numbers `key`.
 
+    `frame` is the scheme's own and `before` the one a step earlier. `u` is their blend, which stands for u(., t0).
+    """
+
+    key: tuple[int, ...]
+    before: Array
     frame: Array
     u: Array
     noise: Noise
 
 
-@dataclass(frozen=True, eq=False)
-class Samples:
+class Samples(NamedTuple):
     """At each anchor, `u` and numbers whose means given u are the quantities named.
 
     `error` is the estimate less sigma^2(u), and `normalization` what it would be if sigma did not change within the
-    window. `raw` is the estimate with no control variate. `twin` is the estimate on the field with sigma = 1: any
-    amount by which its mean exceeds 1 is still to be added, times `sigma_sq`, to the first two.
+    window. `raw` is the estimate with no control variate.
+
+    The last three are a user's estimator for sigma = 1, whose means are known only once all paths are in: on the twin,
+    on the scheme's frames, and on the true field. `fitting` completes the first two with them.
     """
 
     u: Array
     error: Array
-    normalization: Array
+    normalization: Array | float
     sigma_sq: Array
     raw: Array
-    twin: Array
+    twin: Array | float = 1.0
+    on_scheme: Array | float = 1.0
+    on_field: float = 1.0
 
 
 class Sampler(ABC):
@@ -84,7 +93,7 @@ class Sampler(ABC):
 
     def start(self, seed: int, *key: int) -> Start:
         before, frame, noise = self.refinement.last_two_frames(self.schemes, seed, *key)
-        return Start(frame, frame + self.theta * (before - frame), noise)
+        return Start((seed, *key), before, frame, frame + self.theta * (before - frame), noise)
 
     @abstractmethod
     def sample(self, start: Start, scores: Scores) -> Samples:

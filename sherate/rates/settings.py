@@ -2,13 +2,13 @@
 
 import dataclasses
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_choice, require_count, require_finite
@@ -28,7 +28,15 @@ DEEPEST_LEVEL = 128
 LEAST_PATHS = 8
 _MODEL_PARTS = ("sigma", "beta", "dim", "diffusivity", "drift")
 
-Estimator = Callable[..., Array]
+
+class Estimator(Protocol):
+    """An estimator of sigma^2, which the direct route can measure.
+
+    It is given `frames[time, x, ...]` on a torus, `dx` and `dt` apart, from t0 to t0 + eps + h^2. It returns its
+    estimate at each site of the first frame.
+    """
+
+    def __call__(self, frames: Array, /, *, dx: float, dt: float, h: float, eps: float) -> ArrayLike: ...
 
 
 @dataclass(frozen=True)
@@ -168,7 +176,3 @@ def _levels(levels: object) -> tuple[int, int]:
         raise InputError(f"levels is {levels!r}; give the first and the last, such as (8, 14).")
     first = require_count("the first of the levels", levels[0], least=1, most=DEEPEST_LEVEL - 1)
     return first, require_count("the last of the levels", levels[1], least=first + 1, most=DEEPEST_LEVEL)
-
-
-def resolve(settings: RateSettings) -> RateSettings:
-    return import_module("sherate.rates.study").resolve(settings)  # type: ignore[no-any-return]

@@ -91,9 +91,8 @@ class Simulated(Route):
             total = np.zeros(())
             for key in product(range(index, self._tori, self.pieces), [level], [sampler.coarsening], range(repeats)):
                 stop_if_abandoned()
-                one = sampler.sample(sampler.start(self.settings.seed, *key), self._scores)
-                columns = one.error, one.normalization, one.sigma_sq, one.raw, one.twin
-                total = total + node_sums(self._scores(one.u), columns, sampler.node_spacing)
+                u, *columns = sampler.sample(sampler.start(self.settings.seed, *key), self._scores)
+                total = total + node_sums(self._scores(np.asarray(u)), columns, sampler.node_spacing)
             return total
 
         levels = [level for level, _, _ in self.settings.steps()]

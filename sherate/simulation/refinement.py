@@ -42,7 +42,7 @@ class Refinement:
 
     A homogeneous field gets a torus of at least `sites` sites, all of them anchors.
     `coarsening` multiplies the cells of every lattice on the way, to show what the lattices change.
-    A `uniform` run uses the last lattice all the way.
+    A `uniform` run uses the last lattice all the way. The last lattice has a `multiple` of sites along each axis.
     """
 
     def __init__(
@@ -56,6 +56,7 @@ class Refinement:
         sites: int,
         coarsening: int = 1,
         uniform: bool = False,
+        multiple: int = 1,
     ) -> None:
         self.equation, self.t0, self._end, self._reach = equation, t0, t0 + span, reach
         self.dx = dx = dx * coarsening
@@ -70,10 +71,13 @@ class Refinement:
         if is_homogeneous(equation):
             spread = math.sqrt(2 * extremes.greatest * self._end) * (2 if equation.dim == 1 else 1)
             least = max(sites ** (1 / equation.dim), max(_DEVIATIONS * spread, 4 * reach) / dx)
-            widths = [dx * _convenient(least)] * len(cells)
+            widths = [dx * multiple * _convenient(least / multiple)] * len(cells)
         else:
             halves = [self._half_width(extremes, start) for start in starts]
-            widths = [2 * cell * math.ceil(half / cell) for cell, half in zip(cells, halves, strict=True)]
+            widths = [
+                2 * cell * multiple * math.ceil(half / cell / multiple)
+                for cell, half in zip(cells, halves, strict=True)
+            ]
         counts = [round(width / cell) for width, cell in zip(widths, cells, strict=True)]
         counts[1:] = map(_convenient, counts[1:])
         self._legs = [_Leg(*leg) for leg in zip(counts, widths, starts, [t0, *starts], strict=False)][::-1]
@@ -137,7 +141,7 @@ class Refinement:
 
     def last_two_frames(self, schemes: list[Scheme], seed: int, *key: int) -> tuple[Array, Array, Noise]:
         """As `run`, with the frame one step before `t0` first. If `t0` is 0 the two are the same."""
-        frame, grid = self.equation.initial_frame(self._grids[0]), self._grids[0]
+        frame, grid = schemes[0].equation.initial_frame(self._grids[0]), self._grids[0]
         state = new_state(seed, *key)
         for leg, scheme in zip(self._legs, schemes, strict=True):
             solution = Solution(scheme, _interpolated(frame, grid, scheme.grid), leg.start)

@@ -5,9 +5,11 @@ Each pair is shared among its four nearest nodes with the weights of cubic inter
     sum_i f(u_i) y_i^k = sum_j f(node_j) sums[j, k],    k = 0, 1, 2,
 
 exactly if f is a cubic, and otherwise to within 0.024 step^4 max|f''''| a pair. Some weights are negative.
+Where a node's own mean is wanted, and so a positive count, `linear_sums` shares each pair between two nodes instead.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +39,22 @@ class Nodes:
     def add(self, sums: Array, u: Array, y: Array, group: Array, *, centre: float = 0.0) -> None:
         """Add the pairs (u, y - centre) to `sums`, leaving out those with a NaN and those beyond the nodes."""
         _spread(sums, u, y, group, self.first, 1 / self.step, centre)
+
+
+def linear_sums(place: Array, size: int, columns: Sequence[Array | float]) -> Array:
+    """Return [column, node]: each column summed on `size` nodes, for samples at `place`, from 0 to `size` - 1.
+
+    A column is an array with a value for each sample, or one number for all.
+    """
+    left = np.minimum(place.astype(np.intp), size - 2)
+    share = place - left
+
+    def spread(values: Array) -> Array:
+        right = np.bincount(left, values * share, size)
+        return np.asarray(np.bincount(left, values, size) - right + np.roll(right, 1))
+
+    counts = spread(np.ones(place.size))
+    return np.array([spread(np.ravel(column)) if np.ndim(column) else column * counts for column in columns])
 
 
 @kernel

@@ -6,13 +6,16 @@ import pytest
 from sherate import InputError, RateSettings, rate
 from sherate.estimation.window.window import Window
 from sherate.model.operator import Operator
-from sherate.paper.rate_cases import SMOOTH, allowances, compare_errors, compare_means
 from sherate.rates.norms import Scores, node_sums, norms, with_each_left_out
 from sherate.rates.study import plan, run_piece
 
+SMOOTH = "0.5+1/(1+u**2)"
 
-def disagreements(comparisons):
-    return [name for name, direct, other, allowed in allowances(comparisons) if abs(direct - other) > allowed]
+
+def misses_of_the_raw_mean(direct, exact):
+    """For sigma = 1 the raw mean has no control variate to cancel a fault in L^h. Its bias is the exact L^p error."""
+    raw = direct.raw_mean
+    return int(np.sum(abs(raw.mean - 1 - exact.fits[0].fit.error) > 4 * raw.standard_error))
 
 
 def squared_increment(frames, *, dx, dt, h, eps):
@@ -63,7 +66,7 @@ def test_the_norm_of_a_conditional_mean_has_no_noise_floor(p):
 def test_the_raw_direct_mean_agrees_with_the_exact_moments(model):
     settings = {"levels": (2, 3) if "dim" in model else (3, 4), "p": 2} | model
     direct = rate(1, route="direct", paths=32, **settings)
-    assert not disagreements(compare_means(direct, rate(1, **settings)))
+    assert not misses_of_the_raw_mean(direct, rate(1, **settings))
     raw = direct.raw_mean
     assert np.all(abs(raw.mean - raw.expected) < 4 * raw.standard_error)
     fit = direct.fits[0].fit  # with the control variate, which leaves only the past's small share to chance
@@ -74,14 +77,15 @@ def test_dropping_the_stencils_half_fails_that(monkeypatch):
     right = Window.filter
     monkeypatch.setattr(Window, "filter", lambda window, _, stencil: right(window, Operator.parse(1), stencil))
     direct = rate(1, route="direct", paths=8, levels=(3, 4), p=2)
-    assert len(disagreements(compare_means(direct, rate(1, levels=(3, 4), p=2)))) == 2
+    assert misses_of_the_raw_mean(direct, rate(1, levels=(3, 4), p=2)) == 2
 
 
 @pytest.mark.parametrize(("model", "paths"), [({"u0": 1}, 32), ({"u0": "1+sin(2*x)"}, 150), ({"beta": 0.5}, 24)])
 def test_direct_agrees_with_isometry(model, paths):
     settings = {"levels": (4, 5), "p": 2, "normalizer": "exact", "paths": paths} | model
-    direct, isometry = (rate(SMOOTH, route=route, **settings) for route in ("direct", "isometry"))
-    assert not disagreements(compare_errors("", direct, isometry))
+    direct, isometry = (rate(SMOOTH, route=route, **settings).fits[0].fit for route in ("direct", "isometry"))
+    allowed = 4 * np.hypot(direct.log_error_se, isometry.log_error_se) + 0.03
+    assert np.all(abs(np.log(direct.error / isometry.error)) < allowed)
 
 
 def test_isometry_gives_the_known_second_moment_of_linear_sigma():
@@ -108,8 +112,11 @@ def test_the_direct_route_subtracts_the_initial_values_part():
 
 def test_an_estimators_bias_survives_the_control_variate():
     study = rate(1, method=squared_increment, rho=1, levels=(3, 4), p=2, paths=16)
-    raw, fit = study.raw_mean, study.fits[0].fit
-    assert np.all(abs(fit.error - abs(raw.mean - 1)) < 4 * np.hypot(raw.standard_error, fit.error * fit.log_error_se))
+    fit, mean = (
+        study.fits[0].fit,
+        np.sqrt(2 / np.pi) / 2,
+    )  # of the true field, whose increments have variance sqrt(2 s / pi)
+    assert np.all(abs(fit.error - (1 - mean)) < 4 * fit.error * fit.log_error_se + 0.01)
 
 
 def test_a_biased_estimator_is_contradicted_and_a_noisy_run_inconclusive():
