@@ -13,6 +13,7 @@ import os
 import re
 import shutil
 import stat
+import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -47,11 +48,19 @@ def output_file(
     path = Path(path)
     _require_not_input(path, inputs)
     _require_replaceable(path, command, is_own, overwrite=overwrite)
-    existed = path.exists()
-    with _working_in(Path(os.path.realpath(path)).parent), atomic.replacing(path) as scratch:
-        yield scratch
-        if not existed:  # someone may have saved a file there meanwhile
-            _require_replaceable(path, command, is_own, overwrite=overwrite)
+    target = Path(os.path.realpath(path))
+    checked = _last_change(target)
+    with _working_in(target.parent):
+        scratch = atomic.scratch_path(target.parent, path.suffix)
+        try:
+            yield scratch
+            with _keeping_the_work(scratch, target.with_name(f"{target.stem}-{_tag()}{path.suffix}")):
+                if _last_change(target) != checked:  # someone has saved a file there meanwhile
+                    _require_replaceable(path, command, is_own, overwrite=overwrite)
+                atomic.prepare_to_replace(scratch, target)
+                scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -113,15 +122,11 @@ class _Folder:
             _require_replaceable(path, self.command, partial(_has_checksum, own.get(name)), overwrite=self.overwrite)
 
     def take_in(self, staging: Path) -> None:
-        """Move the staged files in. If that cannot be done, the work is kept in a visible folder beside them."""
         files = sorted(file for file in staging.rglob("*") if file.is_file())
         new = {file.relative_to(staging).as_posix(): _checksum(file) for file in files}
-        try:
+        with _keeping_the_work(staging, self.path / f"{self.command}-{_tag()}"):
             self.require_replaceable(new)
             self._exchange(staging, new)
-        except (InputError, OSError) as error:
-            kept = staging.rename(self.path / f"{self.command}-{staging.stem[-8:]}")
-            raise InputError(f"{str(error).rstrip('.')}. The new results are in {str(kept)!r}.") from error
 
     def _exchange(self, staging: Path, new: Checksums) -> None:
         manifest = self._manifest()
@@ -245,6 +250,24 @@ def _move(source: Path, target: Path) -> None:
         source.replace(target)
     else:  # through a symbolic link to another disk
         shutil.move(source, target)
+
+
+@contextmanager
+def _keeping_the_work(finished: Path, visible: Path) -> Iterator[None]:
+    """If finished work cannot take its place, it is kept under a visible name."""
+    try:
+        yield
+    except (InputError, OSError) as error:
+        finished.rename(visible)
+        raise InputError(f"{str(error).rstrip('.')}. The new results are in {str(visible)!r}.") from error
+
+
+def _tag() -> str:
+    return f"new-{uuid.uuid4().hex[:6]}"
+
+
+def _last_change(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
 
 
 @contextmanager

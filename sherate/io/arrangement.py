@@ -264,6 +264,8 @@ class _Frames:
         if self.is_decoded_in_slabs and isinstance(self.values, LazyArray):  # each look costs a whole chunk
             self.first_slab.append(slab := self.read(0, 0, min(self.slab_rows, self.stored_frames)))
             return slab.ravel()
+        if type(self.values) is np.ndarray and self.values.size <= _SMALL_VALUES and self.values.dtype == self.dtype:
+            return self.values.ravel("K")
         starts = range(0, self.stored_frames, self.rows)
         total = self.paths * len(starts)
         chosen = {round(share * (total - 1)) for share in np.linspace(0, 1, _SAMPLED_BLOCKS)}

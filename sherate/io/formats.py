@@ -29,7 +29,8 @@ _WORKBOOK = "xl/workbook.xml"
 def read(path: Path, options: Options) -> Recording:
     with path.open("rb") as file:
         start = file.read(16)
-    return next((reader for marks, reader in _READERS.items() if start.startswith(marks)), _read_text)(path, options)
+    unmarked = read_matlab if path.suffix == ".mat" and b"\0" in start else _read_text  # version 4 has no mark
+    return next((reader for marks, reader in _READERS.items() if start.startswith(marks)), unmarked)(path, options)
 
 
 def _read_text(path: Path, options: Options) -> Recording:

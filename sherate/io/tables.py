@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ class Sheet:
     decimal: str
     notes: list[str]
 
-    @property
+    @cached_property
     def roles(self) -> dict[int, Role]:
         return {column: role for column, name in enumerate(self.header or ()) if (role := role_of(name))}
 
@@ -50,12 +51,11 @@ class Sheet:
 
     def values(self, columns: list[int]) -> Array:
         """The numbers in `columns`, as [row, column]. Any other cell is refused."""
-        frame = self.frame[columns]
-        for column in frame.select_dtypes(exclude="number"):
-            values, wrong = cells.numbers(frame[column], self.decimal)
-            cells.refuse_cell(frame[column], wrong, "a number")
-            frame = frame.copy(deep=False)
-            frame[column] = values
+        frame, parsed = self.frame[columns], {}
+        for column, text in frame.select_dtypes(exclude="number").items():
+            parsed[column], wrong = cells.numbers(text, self.decimal)
+            cells.refuse_cell(text, wrong, "a number")
+        frame = pd.DataFrame(dict(frame.items()) | parsed) if parsed else frame
         return np.asarray(frame.to_numpy(float, na_value=np.nan))
 
 
@@ -71,7 +71,9 @@ def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
 
 @np.errstate(over="ignore", invalid="ignore")  # a test of the layout may meet any numbers
 def from_sheet(sheet: Sheet, options: Options) -> Recording:
-    kinds = {column: cells.kind_of_column(values) for column, values in sheet.frame.items()}
+    sheet.frame = sheet.frame.copy()  # joins the columns of one type, which makes all that follows faster
+    kinds = {column: "number" if count else "blank" for column, count in sheet.frame.count().items()}
+    kinds |= {c: cells.kind_of_column(text) for c, text in sheet.frame.select_dtypes(exclude=float).items()}
     roles = sheet.roles
     words = {c for c in kinds if kinds[c] == "words" or (c not in roles and _IDENTITY.search(sheet.name(c)))}
     if options.dt is None and "date" not in kinds.values() and "time" not in map(roles.get, kinds.keys() - words):

@@ -3,6 +3,7 @@
 import json
 import pickle
 import tracemalloc
+from functools import partial
 
 import h5py
 import netCDF4
@@ -132,8 +133,12 @@ def save_hdf5(path, arrays):
         file.update({f"run/{name}": array for name, array in arrays.items()})
 
 
+def save_struct(path, arrays):
+    scipy.io.savemat(path, {"run": arrays})
+
+
 @pytest.mark.parametrize(
-    "save", [scipy.io.savemat, lambda path, arrays: scipy.io.savemat(path, {"s": arrays}), save_matlab_73, save_hdf5]
+    "save", [scipy.io.savemat, partial(scipy.io.savemat, format="4"), save_struct, save_matlab_73, save_hdf5]
 )
 def test_arrays_without_named_axes(tmp_path, save):
     path = tmp_path / "a.mat"

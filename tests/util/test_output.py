@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sherate import InputError
-from sherate._util.output import MANIFEST, output_folder
+from sherate._util.output import MANIFEST, output_file, output_folder
 
 POSIX = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
 FILES = ("README.md", "result.json", "figures/a.png")
@@ -118,6 +118,10 @@ def test_a_file_held_open_as_on_windows_leaves_the_old_folder_and_keeps_the_work
         run(tmp_path)
     (kept,) = tmp_path.glob("rate-*")
     assert contents(tmp_path) == dict.fromkeys(FILES, "old") | {f"{kept.name}/{name}": "new" for name in FILES}
+    lone = output_file(tmp_path / "README.md", command="rate", is_own=Path.exists)
+    with pytest.raises(InputError, match=r"another process.*new results are in"), lone as scratch:
+        scratch.write_text("new")
+    assert sorted(file.read_text() for file in tmp_path.glob("README*")) == ["new", "old"]
 
 
 def test_a_file_saved_during_the_work_is_not_lost(tmp_path):
