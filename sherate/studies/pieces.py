@@ -43,6 +43,8 @@ class PieceStore:
             with replacing(self._path(index)) as scratch:
                 np.savez(scratch, allow_pickle=False, **piece, **{_LABEL: self._label(index, piece)})
         except OSError as error:
+            if self.load(index) is not None:  # Windows will not replace the copy that another run is reading
+                return
             raise InputError(
                 f"Cannot save work in {str(self._folder.parent)!r}: {error.strerror}; "
                 "free some space and give the same command, which resumes."

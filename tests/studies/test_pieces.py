@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from sherate._util.atomic import scratch_path
+from sherate._util.errors import InputError
 from sherate.studies.pieces import PieceStore
 
 PIECE = {"sums": np.array([[0.1, np.nan], [-0.0, 1e-310]]), "count": np.array(3)}
@@ -61,3 +62,13 @@ def test_a_killed_runs_scratch_file_goes_and_that_of_a_live_run_stays(saved, tmp
     dead.touch()
     PieceStore(tmp_path, "key")
     assert (dead.exists(), live.exists()) == (False, True)
+
+
+def test_a_piece_that_another_run_holds_open_counts_as_saved(saved, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr("pathlib.Path.replace", refuse)
+    saved[0].save(0, PIECE)
+    with pytest.raises(InputError, match="Cannot save work"):
+        saved[0].save(1, PIECE)
