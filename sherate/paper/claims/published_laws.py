@@ -122,8 +122,8 @@ def _integral_moments(sigma: str, run: Run) -> Array:
     title="The central limit theorem in space",
     place="Huang, Nualart and Viitasaari 2020",
     group=Group.PUBLISHED,
-    statement=r"From $u_0 = 1$, the integral of $u - 1$ over $[-R, R]$ is asymptotically normal as $R \to \infty$, "
-    r"with the variance $2R \int_0^t E \sigma^2(u)\, ds$.",
+    statement=r"If $u_0 = 1$ and $\sigma(1) \ne 0$, the integral of $u - 1$ over $[-R, R]$ is asymptotically normal "
+    r"as $R \to \infty$, with the variance $2R \int_0^t E \sigma^2(u)\, ds$.",
     method=r"The mean, variance, skewness and kurtosis of simulated integrals for $2R = 4, 8, 16$, extrapolated in "
     r"$1/R$. The integral of $E \sigma^2(u)$ is a sum over the same paths' steps, so the lattice adds no bias.",
     covers="sigma = u and 0.5+1/(1+u**2); a = 1/2, t = 1/4; white noise. Normality is tested through four moments.",

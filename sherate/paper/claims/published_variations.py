@@ -161,8 +161,8 @@ def _chong_walsh_limits(a: float, c: float, theta: float) -> tuple[float, float]
     title="A scheme's variations are not the equation's",
     place="Chong and Walsh 2012",
     group=Group.PUBLISHED,
-    statement=r"For the $\theta$ scheme, with $c = a\, dt / dx^2$ and $R = \sqrt{1 + 2c(2\theta - 1)}$, the sum of "
-    r"squares from cell to cell tends to $\frac1{2aR} \int \sigma^2 dx$, and the sum of fourth powers from step to "
+    statement=r"For a stable $\theta$ scheme, with $c = a\, dt / dx^2$ and $R = \sqrt{1 + 2c(2\theta - 1)}$, the sum "
+    r"of squares from cell to cell tends to $\frac1{2aR} \int \sigma^2 dx$, and the sum of fourth powers from step to "
     r"step to $\frac{3c}a \big( \frac{1 - 2\theta}R + \frac{2\theta}{\sqrt{1 + 4c\theta}} \big)^2 \int \sigma^4 dt$.",
     method=rf"The simulator's own increments, with no correction for the lattice. {_TWO_GRIDS} The simulator is "
     r"explicit, so other values of $\theta$ are checked by summing the scheme's Fourier modes.",
@@ -235,7 +235,7 @@ def _volatilities(run: Run) -> Array:
     place="Bibinger and Trabs, arXiv:1710.03519",
     group=Group.PUBLISHED,
     statement=r"$\sqrt{\pi a / dt}$ times the mean squared increment in time estimates $\sigma^2$. From $n$ times at "
-    r"$m$ sites that are far apart, its variance is $2.35749\, \sigma^4 / (m n)$.",
+    r"$m$ sites that are far apart, its variance for large $n$ is $2.35749\, \sigma^4 / (m n)$.",
     method=f"Simulated estimates from {_TIMES} increments of 16 steps at {_SITES} sites. The known effects of the "
     "lattice and of the finite $n$ are divided out. The constant is also summed from the increments' correlations.",
     covers=f"sigma = {_CONSTANT_SIGMA}, a = 0.8, white noise.",

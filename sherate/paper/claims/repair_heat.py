@@ -151,8 +151,9 @@ def _remainders(window: _Window) -> tuple[float, float, float]:
     title="The counterexample, with explicit bounds",
     place="docs/proof.md, Lemma 8 and Theorem B",
     group=Group.OURS,
-    statement=r"For $\sigma = 1$ and $\eta = h / \varepsilon$, $\eta (C_0 - 5h - 0.9 e^{-1/\eta^2}) \le "
-    r"E X^2 / \hat m^2 - 1 \le \eta (C_0 + 10h) / (1 - \eta/2)$ with $C_0 = 0.1557\ldots$, and each of $E X^2$ and "
+    statement=r"For $\sigma = 1$, $h \le 1/10$ and $\eta = h / \varepsilon$, and where the left side is positive, "
+    r"$\eta (C_0 - 5h - 0.9 e^{-1/\eta^2}) \le "
+    r"E X^2 / \hat m^2 - 1 \le \eta (C_0 + 10h) / (1 - \eta/2)$ with $C_0 \approx 0.1557$, and each of $E X^2$ and "
     r"$\hat m^2$ obeys Lemma 8. At $\varepsilon = h^{8/9}$ and $h \le 2^{-9}$ the bias is at least $h^{1/9} / 8$.",
     method="The exact moments of the window sum, which have no sampling error.",
     covers="The heat operator, sigma = 1, both stencils, t0 = 0 and 1/4; h from 0.1 to 2^-27, rho from 1/2 to 1.",
