@@ -139,6 +139,10 @@ FAULTS = {
     "cross-term-dropped": Fault("theory.bessel_form:bessel_parts", result(cross_term_dropped), FILTER),
     "riesz-spectrum-1%-high": Fault("model.noise:Riesz.radial_constant", result(times(1.01)), FILTER),
     "lattice-variance-1%-high": Fault("theory.lattice:filter_variance", result(times(1.01)), FILTER),
+    # The limit formula and the exponents
+    "limit-variance-20%-high": Fault("theory.limit:variance_rate", result(times(1.2)), ("limit-formula",)),
+    "sharp-exponent-2%-high": Fault("theory.exponents:smoothing_exponent", result(times(1.02)), ("sharp-rates",)),
+    "claimed-exponent-1%-low": Fault("theory.exponents:claimed_exponent", result(times(0.99)), ("choice-of-rho",)),
     # The judge
     "every-rate-consistent": Fault("stats.verdict:judge", result(always_consistent), ("bound-u2",)),
 }

@@ -12,3 +12,4 @@ pytestmark = pytest.mark.xdist_group("claims")
 def test_claim(id):
     outcome = examine(ledger()[id], Run())
     assert not outcome.changes, outcome.finding.summary
+    assert outcome.covered

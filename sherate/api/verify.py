@@ -22,7 +22,7 @@ from sherate.io.results import result_record, write_result
 from sherate.paper.ledger import Claim, Finding, Outcome, Run, Variant, examine, ledger
 from sherate.paper.user_claims import claims_in
 from sherate.report.formats import require_figures
-from sherate.report.ledger import ledger_page, verdict_table
+from sherate.report.ledger import ledger_files, ledger_page, verdict_table
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,8 @@ def verify(
     )
     options = [*source, *["--full"] * full, *["--figures", figures] * (figures != "png"), "--seed", str(run.seed)]
     command = shlex.join(["sherate", "verify", *asked, *options])
-    with output_folder(out, command="verify", overwrite=overwrite) as folder:
+    writes = ledger_files([claim.id for claim in chosen])
+    with output_folder(out, command="verify", overwrite=overwrite, writes=writes) as folder:
         result = _examined(chosen, run)
         write_result(folder / "result.json", result.record())
         page = ledger_page(list(result.outcomes.values()), changes=result.changes, command=command, seed=run.seed)

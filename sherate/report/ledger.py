@@ -104,6 +104,12 @@ def ledger_page(outcomes: Sequence[Outcome], *, changes: Sequence[str], command:
     return Page("Which claims hold", "\n\n".join(blocks), sections, command=command, seed=seed)
 
 
+def ledger_files(ids: Sequence[str]) -> list[str]:
+    """Patterns for the files of the report on these claims, whose figures and tables are named after them."""
+    own = [f"{folder}/{id.lower()}*" for id in ids for folder in ("figures", "tables")]
+    return ["README.md", "report.html", "result.json", "tables/every-claim*", *own]
+
+
 def _in_detail(heading: str, one: Outcome, *, covered: bool = False) -> Line:
     text = one.finding.summary + (f" Covered: {one.covered}" if covered and one.covered else "")
     return Line(heading, one.claim.id, one.finding.verdict, text, [one], lists=False)

@@ -19,6 +19,7 @@ from sherate.numerics.richardson import extrapolate
 from sherate.paper.cross_checks import CrossCheck, cross_checked
 from sherate.paper.independent import window_integral, window_variances
 from sherate.paper.ledger import Finding, Group, Run, Variant, claim, shared
+from sherate.paper.rate_cases import MATRIX
 from sherate.theory.lattice import Lattice, filter_variance
 from sherate.theory.moments import window_moments
 
@@ -27,7 +28,6 @@ _H, _EPS, _T0 = 0.25, 0.5, 0.25
 _CELLS, _ORDERS = np.array([2, 4, 8]), (2, 4)  # h / dx, and the powers of dx that are removed
 _LATTICE_ALLOWANCE = 2e-3  # a disc's staircase edge is no series in dx, and leaves up to 7e-4
 _QUADRATURE_ALLOWANCE = 1e-6
-_MATRIX = "0.7, 0.3; 0.3, 0.4"
 _SETTINGS = (
     ("white noise", Model(1), "forward"),
     ("white noise", Model(1), "centred"),
@@ -36,8 +36,8 @@ _SETTINGS = (
     ("beta = 0.8, d = 1, a = 0.8, b = 1", Model(1, beta=0.8, diffusivity=0.8, drift=1), "centred"),
     ("beta = 0.5, d = 1, variable a, b", Model(1, beta=0.5, diffusivity="0.5+0.2*sin(3*x+t)", drift="x"), "forward"),
     ("beta = 0.5, d = 2", Model(1, beta=0.5, dim=2), "forward"),
-    ("beta = 0.8, d = 2, matrix a, b", Model(1, beta=0.8, dim=2, diffusivity=_MATRIX, drift="0.5, -0.3"), "forward"),
-    ("beta = 0.2, d = 2, matrix a", Model(1, beta=0.2, dim=2, diffusivity=_MATRIX), "centred"),
+    ("beta = 0.8, d = 2, matrix a, b", Model(1, beta=0.8, dim=2, **MATRIX), "forward"),
+    ("beta = 0.2, d = 2, matrix a", Model(1, beta=0.2, dim=2, diffusivity=MATRIX["diffusivity"]), "centred"),
 )
 
 

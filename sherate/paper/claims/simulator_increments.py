@@ -16,13 +16,14 @@ from sherate.model.model import Model
 from sherate.paper.cross_checks import CrossCheck, cross_checked
 from sherate.paper.independent import cell_covariance, space_part
 from sherate.paper.ledger import Finding, Group, Run, Variant, claim, shared
-from sherate.paper.rate_cases import KINKED, SMOOTH
+from sherate.paper.rate_cases import KINKED, MATRIX, SMOOTH
 from sherate.simulation.ensemble import stream
 
 _STANDARD_ERRORS = 5.0  # a sound simulator then fails one of the 45 sampled comparisons in 3 runs of 1e5
 _VALUES = 2**20  # in each path, which gives the variance of white noise to 0.14%
 _SITES, _DX = {1: 64, 2: 16}, 1 / 16  # along each side, by dimension
 _DT = 0.2 * _DX**2  # stable for each setting
+_LAGS: dict[int, list[tuple[int, ...]]] = {1: [(1,), (2,), (8,)], 2: [(1, 0), (0, 2), (3, 3)]}  # in cells
 _ROUNDING = 1e-9
 _SETTINGS = (
     ("white noise, smooth sigma", Model(SMOOTH), "periodic"),
@@ -33,11 +34,7 @@ _SETTINGS = (
         Model(KINKED, beta=0.2, diffusivity="0.5+0.2*sin(3*x+t)", drift="cos(x)"),
         "neumann",
     ),
-    (
-        "beta = 0.8, d = 2, smooth sigma, matrix a",
-        Model(SMOOTH, beta=0.8, dim=2, diffusivity="0.7, 0.3; 0.3, 0.4"),
-        "dirichlet",
-    ),
+    ("beta = 0.8, d = 2, smooth sigma, matrix a, b", Model(SMOOTH, beta=0.8, dim=2, **MATRIX), "dirichlet"),
 )
 
 
@@ -83,7 +80,7 @@ def _checks(name: str, model: Model, boundary: str, seed: int) -> list[CrossChec
 
     return [
         check("E z^2", z**2, 1.0),
-        *map(across, {1: [(1,), (2,), (8,)], 2: [(1, 0), (0, 2), (3, 3)]}[dim]),
+        *map(across, _LAGS[dim]),
         check("E z^4", (z**2) ** 2, 3.0),
         check("E z", z, 0.0),
         check("E z z' for consecutive steps", z[1:] * z[:-1], 0.0),

@@ -1,55 +1,122 @@
-"""Theorems 2.1 and 2.3, and the repairs of 2.3."""
+"""Theorems 2.1 and 2.3, and the repairs of 2.3.
 
-import dataclasses
-from collections.abc import Sequence
+The theorems are about h -> 0, which no simulation reaches. So each case is followed to h = 2^-128 by a formula: an
+exact one for constant sigma and the heat operator, and otherwise that of the limit route. The formulas must earn their
+verdicts. A claim is consistent only if, for its kind of noise, they agree with the predictor applied to a field.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from sherate._util.evidence import Chart, Panel, Series, Verdict
+from sherate._util.evidence import Cell, Chart, Panel, Series, Table, Verdict
 from sherate.model.noise import scale_free
-from sherate.paper.ledger import Cause, Finding, Group, Run, Variant, claim, overall
+from sherate.paper.claims.lattice_filter import filter_checks
+from sherate.paper.claims.limit_formula import route_checks, simulated_studies
+from sherate.paper.claims.simulator_increments import increment_checks
+from sherate.paper.cross_checks import cross_checked
+from sherate.paper.ledger import Cause, Finding, Group, Run, Variant, claim
 from sherate.paper.rate_cases import (
     KINKED,
+    MATRIX,
     SIGMAS,
     SMOOTH,
-    Case,
-    Judged,
-    agreement,
-    case_panel,
-    exponent_series,
+    VARIABLE,
+    JudgedRate,
+    in_the_limit,
     judged,
-    measured,
-    settings_for,
     table_of,
 )
-from sherate.rates.study import RateSettings
-from sherate.theory.exponents import (
-    claimed_exponent,
-    normalization_exponent,
-    theorem_rho,
+from sherate.rates.study import RateStudy
+from sherate.theory.exponents import claimed_exponent, theorem_rho
+
+_BETAS, _MORE_BETAS = (0.2, 0.5, 0.8), (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95)
+_POWERS = (1, 2, 4)
+_KINK_POWERS = (*_POWERS, 16)  # a kink's exponent falls as p grows, toward the least that any Lipschitz sigma has
+_DRAWN_LEVELS = (8, 80)
+_METHOD = (
+    r"For constant $\sigma$ and the heat operator the error is exact. Every other case takes the limit route, whose "
+    r"formula is formal. The verdict therefore also needs the comparisons of `lattice-filter`, `simulator-increments` "
+    r"and `limit-formula` for this noise, among them the predictor applied to simulated fields. The smooth $\sigma$ is "
+    f"`{SMOOTH}` and the kinked one `{KINKED}`. The variable operator has `a = {VARIABLE['diffusivity']}` and "
+    f"`b = {VARIABLE['drift']}`. Unless a case says otherwise, $u_0 = 0$ and $t_0 = 1/4$."
+)
+_WHITE_COVERS = (
+    "Constant, smooth and kinked sigma, for the heat operator and a variable one; the paper's sigma3; a u0 that "
+    "varies; p = 1, 2, 4, and 16 at a kink; down to h = 2^-128."
 )
 
-_BETAS = (0.2, 0.5, 0.8)
-_CASES = f"The smooth sigma is `{SMOOTH}` and the kinked one `{KINKED}`; $u_0 = 0$, $t_0 = 1/4$ and $p = 1, 2, 4$."
+
+def _study(run: Run, sigma: str, **settings: Any) -> RateStudy:
+    return in_the_limit(run, sigma, p=_KINK_POWERS if sigma == KINKED else _POWERS, **settings)
 
 
-def _white(run: Run, name: str, **settings: Any) -> Case:
-    return measured(run, f"{name} sigma", settings_for(name, **settings), quick=3, full=30)
+def _white_studies(run: Run, **settings: Any) -> Iterator[tuple[str, RateStudy]]:
+    for operator, coefficients in (("", {}), (", variable L", VARIABLE)):
+        for name, sigma in SIGMAS.items():
+            yield f"{name} sigma{operator}", _study(run, sigma, **coefficients, **settings)
+    yield "sigma3, u0 = 2 + sin(x)", _study(run, "sigma3", u0="2+sin(x)", **settings)
 
 
-def _finding(cases: Sequence[Judged], core: Sequence[Judged], summary: str, charts: Sequence[Chart]) -> Finding:
-    verdict = overall([case.verdict for case in cases], [case.verdict for case in core])
-    failed = next((case for case in cases if case.verdict == Verdict.CONTRADICTED), None)
+def _riesz_studies(run: Run) -> Iterator[tuple[str, RateStudy]]:
+    for name, sigma in SIGMAS.items():
+        for dim in (1, 2, 3):
+            for beta in _MORE_BETAS if run.full else _BETAS if dim < 3 else (0.5,):
+                yield f"{name} sigma, beta = {beta}, d = {dim}", _study(run, sigma, beta=beta, dim=dim)
+        yield f"{name} sigma, beta = 0.5, d = 1, variable L", _study(run, sigma, beta=0.5, **VARIABLE)
+        yield f"{name} sigma, beta = 0.5, d = 2, matrix a", _study(run, sigma, beta=0.5, dim=2, **MATRIX)
+    yield "sigma3, beta = 0.5, d = 1, u0 = 2 + sin(x)", _study(run, "sigma3", beta=0.5, u0="2+sin(x)")
+
+
+def _finding(
+    run: Run, cases: Sequence[JudgedRate], summary: str, chart: Chart, *, white: bool, covered: str = ""
+) -> Finding:
+    """Every case is in the core. So are the checks of our formulas, whose failure is no fault of the theorem."""
+    support = {
+        "lattice-filter": cross_checked(filter_checks(white), ""),
+        "simulator-increments": cross_checked(increment_checks(run.seed, white), ""),
+        "limit-formula": cross_checked(route_checks(run, white), ""),
+    }
+    failures = [f"{case.name}: {case.reason}" for case in cases if case.verdict == Verdict.CONTRADICTED]
+    failures += [
+        f"{name}: the simulated error grows as h falls, like h^{study.central_fit.fit.exponent:.2f}."
+        for name, study in simulated_studies(run, white)
+        if study.central_fit.interval[1] < 0
+    ]
+    unresolved = [f"{case.name}: {case.reason}" for case in cases if case.verdict == Verdict.INCONCLUSIVE]
+    unresolved += [f"{id}: {found.counterexample}" for id, found in support.items() if found.counterexample]
+    rows: list[list[Cell]] = [[id, found.summary, found.verdict] for id, found in support.items()]
     return Finding(
-        verdict,
-        summary,
-        {"cases": [case.record() for case in cases]},
-        [table_of(cases)],
-        charts,
-        counterexample=f"{failed.name}: {failed.reason}" if failed else "",
-        unresolved=[case.what_it_needs() for case in cases if case.verdict == Verdict.INCONCLUSIVE],
+        Verdict.CONTRADICTED if failures else Verdict.INCONCLUSIVE if unresolved else Verdict.CONSISTENT,
+        summary + (f" The verdict lacks {len(unresolved)} of its cases and checks." if unresolved else ""),
+        {"cases": [case.record() for case in cases], "support": {id: one.figures for id, one in support.items()}},
+        [
+            table_of(cases),
+            Table("The checks of our own formulas, for this noise.", ["claim", "result", "verdict"], rows),
+        ],
+        [chart],
+        counterexample=failures[0] if failures else "",
+        unresolved=unresolved,
+        covered=covered,
     )
+
+
+def _errors_panel(run: Run, title: str, claimed: float, sigmas: Sequence[str], **settings: Any) -> Panel:
+    """The L^2 error against h, with the claimed slope through the first point."""
+    fits = [in_the_limit(run, SIGMAS[name], p=(2,), levels=_DRAWN_LEVELS, **settings).fits[0].fit for name in sigmas]
+    series = [
+        Series(f"{name} sigma: slope {fit.local_slopes[-1]:.3f}", fit.h, fit.error)
+        for name, fit in zip(sigmas, fits, strict=True)
+    ]
+    h, start = fits[-1].h, fits[-1].error[0]
+    series.append(Series(f"claimed slope {claimed:.3f}", h, start * (h / h[0]) ** claimed, style="reference"))
+    return Panel(title, "h", "L² error", series, log_x=True, log_y=True)
+
+
+def _span(cases: Sequence[JudgedRate]) -> str:
+    low, high = (f"{extreme(case.exponent for case in cases):.3f}" for extreme in (min, max))
+    return low if low == high else f"{low} to {high}"
 
 
 @claim(
@@ -58,40 +125,22 @@ def _finding(cases: Sequence[Judged], core: Sequence[Judged], summary: str, char
     place="Theorem 2.3",
     statement=r"With white noise, $\varepsilon = h^{8/9}$ and the normalizer (9), the predictor's $L^p$ error is "
     r"$O(h^\kappa)$ for every $\kappa < 2/9$.",
-    method=r"For constant $\sigma$ the error is computed exactly, down to $h = 2^{-80}$, and that one case refutes "
-    r"the theorem. The other cases are simulated by the isometry route, which never applies $L^h$: it measures the "
-    f"smoothing part and takes the normalization part from the exact formulas. {_CASES}",
+    method=r"One case decides: for constant $\sigma$ the error is computed exactly. The corrected statement needs "
+    f"them all. {_METHOD}",
+    covers=_WHITE_COVERS,
     recorded=Verdict.CONTRADICTED,
     cause=Cause.U2_BOUND,
     corrected=Variant(r"The same for every $\kappa < 1/9$.", {"exponent": 1 / 9}),
-    perturbed=Variant(r"The same for every $\kappa < 1/8$.", {"exponent": 1 / 8}),
+    perturbed=Variant(r"The same for every $\kappa < 0.115$.", {"exponent": 0.115}),
 )
-def theorem_2_3(run: Run, exponent: float = 2 / 9) -> Finding:
-    studies = [_white(run, name) for name in SIGMAS]
-    cases = [one for study in studies for one in judged(study, exponent)]
-    limit, whole = studies[0].study.fits[0].fit, _white(run, "constant", levels=(5, 80)).study.fits[0].fit
-    line = whole.error[0] * (whole.h / whole.h[0]) ** exponent
-    series = [
-        Series("exact error", whole.h, whole.error),
-        Series(f"claimed slope {exponent:.3f}", whole.h, line, style="reference"),
-        Series(
-            f"limiting slope {limit.exponent:.3f}",
-            whole.h,
-            limit.error[-1] * (whole.h / limit.h[-1]) ** limit.exponent,
-            style="reference",
-        ),
-    ]
-    panels = [
-        Panel("constant sigma", "h", "Lᵖ error", series, log_x=True, log_y=True),
-        case_panel(studies[1]),
-    ]
-    return _finding(
-        cases,
-        cases[:3],
-        f"For constant sigma the error falls like h^{limit.exponent:.3f} over h = 2^-60 to 2^-80, against the claimed "
-        f"h^{exponent:.3f}.{' So the predictor does converge.' if limit.exponent > 0 else ''}",
-        [Chart("theorem-2.3", "The predictor's error against h, beside the claimed slope.", panels, columns=2)],
-    )
+def theorem_2_3(run: Run, *, exponent: float = 2 / 9) -> Finding:
+    cases = [case for name, study in _white_studies(run) for case in judged(name, study, exponent)]
+    summary = f"With white noise the error's exponent is {_span(cases)} in {len(cases)} cases, against the claimed "
+    summary += f"{exponent:.3f}. For constant sigma this is exact."
+    summary += " The predictor still converges." if min(case.exponent for case in cases) > 0 else ""
+    panel = _errors_panel(run, "", exponent, list(SIGMAS))
+    chart = Chart("theorem-2.3", "The predictor's error against h, beside the claimed slope.", [panel])
+    return _finding(run, cases, summary, chart, white=True)
 
 
 @claim(
@@ -100,82 +149,44 @@ def theorem_2_3(run: Run, exponent: float = 2 / 9) -> Finding:
     place="Not in the paper",
     statement=r"With the window sum's exact second moment as the normalizer, the rate $2/9$ holds at "
     r"$\varepsilon = h^{8/9}$. With the normalizer (9) and $\varepsilon = h^{4/5}$, the rate is $1/5$.",
-    method=r"Constant $\sigma$ is exact, and the others take the isometry route. That route never applies $L^h$, so "
-    r"the claim also needs the direct route, which runs the predictor itself, to agree with it and with the exact "
-    f"moments. {_CASES}",
+    method=_METHOD,
+    covers=_WHITE_COVERS,
     recorded=Verdict.CONSISTENT,
     group=Group.OURS,
-    perturbed=Variant("The second repair has the rate $1/4$.", {"second": 1 / 4}),
+    perturbed=Variant("The first repair has the rate $1/4$.", {"first": 1 / 4}),
 )
-def theorem_2_3_repaired(run: Run, first: float = 2 / 9, second: float = 1 / 5) -> Finding:
-    repairs: dict[str, tuple[float, dict[str, Any]]] = {
-        "exact normalizer": (first, {"normalizer": "exact"}),
-        "rho = 4/5": (second, {"rho": 0.8}),
-    }
-    cases, panels = [], []
-    for repair, (exponent, settings) in repairs.items():
-        for name in SIGMAS:
-            study = dataclasses.replace(_white(run, name, **settings), name=f"{repair}, {name} sigma")
-            cases += judged(study, exponent)
-            panels += [case_panel(study)] if name != "constant" else []
-    routes, slowest = agreement(run), [min(c.fit.exponent for c in cases if c.name.startswith(r)) for r in repairs]
-    finding = _finding(
-        cases,
-        cases,
-        f"The least exponent is {slowest[0]:.3f} with the exact normalizer, against {first:.3f}, and {slowest[1]:.3f} "
-        f"at rho = 4/5, against {second:.3f}. {routes.summary}",
-        [Chart("theorem-2.3-repaired", "The error under each repair.", panels, columns=2)],
-    )
-    # Routes that disagree show a fault of ours, not of the statement.
-    verdict = overall(
-        [finding.verdict, Verdict.CONSISTENT if routes.verdict == Verdict.CONSISTENT else Verdict.INCONCLUSIVE]
-    )
-    figures = {**finding.figures, **routes.figures}
-    return dataclasses.replace(finding, verdict=verdict, figures=figures, tables=[*finding.tables, *routes.tables])
+def theorem_2_3_repaired(run: Run, *, first: float = 2 / 9, second: float = 1 / 5) -> Finding:
+    def cases_of(repair: str, claimed: float, **settings: Any) -> list[JudgedRate]:
+        studies = _white_studies(run, **settings)
+        return [case for name, study in studies for case in judged(f"{repair}, {name}", study, claimed)]
 
-
-def _riesz_studies(run: Run) -> list[tuple[Case, bool]]:
-    """Each case, and whether the verdict needs it."""
-    sample = {("smooth", 0.5, 1), ("kinked", 0.8, 1), ("smooth", 0.8, 2)}
-    studies = [
-        (
-            measured(
-                run, f"{name} sigma, beta = {beta}, d = {dim}", settings_for(name, beta, dim), quick=6, full=30 * dim
-            ),
-            name == "constant" or (beta, dim) == (0.5, 1),
-        )
-        for name in SIGMAS
-        for dim in (1, 2)
-        for beta in _BETAS
-        if run.full or name == "constant" or (name, beta, dim) in sample
+    exact, slower = cases_of("exact normalizer", first, normalizer="exact"), cases_of("rho = 4/5", second, rho=0.8)
+    summary = (
+        f"Our two repairs: the least exponent is {min(case.exponent for case in exact):.3f} with the exact normalizer, "
+        f"against {first:.3f}, and {min(case.exponent for case in slower):.3f} at rho = 4/5, against {second:.3f}."
+    )
+    panels = [
+        _errors_panel(run, "exact normalizer", first, ["smooth", "kinked"], normalizer="exact"),
+        _errors_panel(run, "rho = 4/5", second, list(SIGMAS), rho=0.8),
     ]
-    varying = RateSettings(
-        SMOOTH, 0.5, diffusivity="0.5+0.2*sin(3*x)", drift="0.5*cos(x)", levels=(5, 7) if run.full else (4, 6)
-    )
-    return [*studies, (measured(run, "smooth sigma, beta = 0.5, d = 1, variable L", varying, quick=5, full=300), False)]
+    chart = Chart("theorem-2.3-repaired", "The error under each repair.", panels, columns=2)
+    return _finding(run, exact + slower, summary, chart, white=True)
 
 
-def _against_beta(studies: Sequence[Case], dim: int) -> Panel:
-    betas = np.linspace(0.05, 0.95, 19)
-    series = [
-        Series(
-            "Theorem 2.1",
-            betas,
-            [claimed_exponent(scale_free(beta), theorem_rho(scale_free(beta))) for beta in betas],
-            style="truth",
-        ),
-        Series(
-            "normalization part",
-            betas,
-            [normalization_exponent(scale_free(b, dim), theorem_rho(scale_free(b))) for b in betas],
-            style="reference",
-        ),
-    ]
-    for name, sigma in SIGMAS.items():
-        own = [one.study for one in studies if one.study.settings.route != "direct"]
-        own = [study for study in own if (study.settings.sigma, study.settings.dim) == (sigma, dim)]
-        series += [exponent_series(f"{name} sigma", [study.settings.beta for study in own], own)] if own else []
-    return Panel(f"d = {dim}", "beta", "exponent of h, p = 2", series, y_range=(0, 0.9))
+def _against_beta(cases: Sequence[JudgedRate], dim: int) -> Panel:
+    betas = np.linspace(0.01, 0.99, 30)
+    claimed = [claimed_exponent(noise, theorem_rho(noise)) for noise in map(scale_free, betas)]
+    series = []
+    for name, p in (("constant", 2), ("smooth", 2), ("kinked", 2), ("kinked", 16)):
+        drawn = [
+            case
+            for case in cases
+            if case.name == f"{name} sigma, beta = {case.study.settings.beta}, d = {dim}, p = {p}"
+        ]
+        x, y = [case.study.settings.noise.exponent for case in drawn], [case.exponent for case in drawn]
+        series.append(Series(f"{name} sigma, p = {p}", x, y, style="measured"))
+    series.append(Series("Theorem 2.1", betas, claimed, style="truth"))
+    return Panel(f"d = {dim}", "beta", "exponent of h", series, y_range=(0, 0.75))
 
 
 @claim(
@@ -184,25 +195,24 @@ def _against_beta(studies: Sequence[Case], dim: int) -> Panel:
     place="Theorem 2.1",
     statement=r"With Riesz noise, $\varepsilon = h^{8/(12-\beta)}$ and the normalizer (7), the $L^p$ error is "
     r"$O(h^\kappa)$ for every $\kappa < 2(2-\beta)/(12-\beta)$.",
-    method=r"Constant $\sigma$ is exact. The others take the isometry route, which measures the smoothing part only, "
-    r"except that the operator with $a = 0.5 + 0.2 \sin 3x$ and $b = 0.5 \cos x$ takes the direct route. The verdict "
-    r"needs every constant case, and $\beta = 0.5$ in $d = 1$ for the heat operator. The quick run takes a sample of "
-    f"the simulated cases. {_CASES}",
+    method=_METHOD,
     recorded=Verdict.CONSISTENT,
-    perturbed=Variant("The rate is twice as high.", {"factor": 2.0}),
+    perturbed=Variant("The rate is 10% higher.", {"factor": 1.1}),
 )
-def theorem_2_1(run: Run, factor: float = 1.0) -> Finding:
-    studies = _riesz_studies(run)
-    each = [(judged(study, factor * study.study.claimed), core) for study, core in studies]
-    cases = [case for some, _ in each for case in some]
-    resolved = [case for case in cases if case.verdict != Verdict.INCONCLUSIVE]
-    tightest = min(resolved, key=lambda case: case.fit.exponent - case.claimed)
-    panels = [_against_beta([study for study, _ in studies], dim) for dim in (1, 2)]
-    return _finding(
-        cases,
-        [case for some, core in each if core for case in some],
-        f"{sum(case.verdict == Verdict.CONSISTENT for case in cases)} of {len(cases)} cases reach the claimed exponent "
-        f"and {len(cases) - len(resolved)} are unresolved. The tightest has {tightest.fit.exponent:.3f} against "
-        f"{tightest.claimed:.3f} ({tightest.name}).",
-        [Chart("theorem-2.1", "The measured exponent against beta, beside the theorem's.", panels, columns=2)],
+def theorem_2_1(run: Run, *, factor: float = 1.0) -> Finding:
+    cases = [case for name, study in _riesz_studies(run) for case in judged(name, study, factor * study.claimed)]
+    tightest = min(cases, key=lambda case: case.exponent / case.claimed)
+    summary = (
+        f"With Riesz noise {sum(case.verdict == Verdict.CONSISTENT for case in cases)} of {len(cases)} cases reach the "
+        f"claimed exponent. The tightest has {tightest.exponent:.3f} against {tightest.claimed:.3f} ({tightest.name})."
     )
+    panels = [_against_beta(cases, dim) for dim in (1, 2)]
+    chart = Chart("theorem-2.1", "The measured exponent against beta, beside the theorem's.", panels, columns=2)
+    betas = _MORE_BETAS if run.full else _BETAS
+    covered = (
+        f"Constant, smooth and kinked sigma at {len(betas)} values of beta from {betas[0]} to {betas[-1]}, in d = 1 "
+        f"{'to 3' if run.full else 'and 2'}; at beta = 0.5 also {'' if run.full else 'd = 3, '}a variable operator, an "
+        "off-diagonal a, and the paper's sigma3 with a u0 that varies; p = 1, 2, 4, and 16 at a kink; "
+        "down to h = 2^-128."
+    )
+    return _finding(run, cases, summary, chart, white=False, covered=covered)
