@@ -148,7 +148,7 @@ def _poisson_spline(knots: Array, u: Array, counts: Array, offset: Array) -> tup
     """Fit counts[estimate, bin] ~ exp(spline(u) + offset) by Newton's method; return it and the fitted means."""
     design = BSpline.design_matrix(u, knots, 3).toarray()
     # Thin bins at the ends are averaged with their neighbours for a first guess.
-    guess = np.log((counts[0] @ design + 0.5) / (np.exp(offset) @ design))[None]
+    guess = np.log((counts[0] @ design + 0.5) / (np.exp(offset) @ design + 1e-300))[None]
     for rows, steps in ((counts[:1], 4 * _NEWTON_STEPS), (counts, _NEWTON_STEPS)):  # the others start from the first
         for _ in range(steps):
             means = np.exp(guess @ design.T + offset)

@@ -21,6 +21,7 @@ from sherate.simulation.scheme import Scheme, Solution
 INTERVAL = 1 / 8  # of t0. The law's drift is taken from histograms this long before and after t0
 _CELLS = {1: 16, 2: 8, 3: 4}  # across sqrt(2 a t0), by dimension
 _WHITE_CELLS = 24  # white noise converges only like dx
+_CELL_PECLET = 0.25  # |b| dx / a. The time step then lowers the diffusivity by under 1%
 _SITES = 2**13
 _BINS = 2048
 _REACH = 5.5  # the bins are even in asinh((u - median) / spread) up to this, which is 120 spreads
@@ -35,7 +36,7 @@ class _Lattice:
         self.equation, self.frozen, t0 = equation, frozen, frozen.t0
         extremes = equation.operator.extremes((np.linspace(-ANCHORED, ANCHORED, 17),) * equation.dim, t0)
         cells = _WHITE_CELLS if equation.noise.independent else _CELLS[equation.dim]
-        dx = min(math.sqrt(2 * extremes.least * t0), 2 / max(extremes.peclet, 1e-9)) / cells
+        dx = min(math.sqrt(2 * extremes.least * t0) / cells, _CELL_PECLET / max(extremes.peclet, 1e-9))
         self.start, interval = t0 * (1 - 2 * INTERVAL), t0 * INTERVAL
         sites = _SITES // coarsening**equation.dim
         self.refinement = Refinement(
@@ -97,12 +98,20 @@ class Histograms:
 
     @cached_property
     def _centre_and_spread(self) -> tuple[float, float]:
-        u = np.concatenate([self.lattices[1].values(_PILOT_SEED, path)[1] for path in range(_PILOT_PATHS)])
+        u = np.array([self.lattices[1].values(_PILOT_SEED, path)[1] for path in range(_PILOT_PATHS)])
         low, centre, high = np.quantile(u, [0.16, 0.5, 0.84])
         if high - low <= _LEAST_SPREAD * abs(centre):
             raise InputError(
                 f"u(x0, t0) is nearly always {centre:.6g}, so it has no density, which the limit route needs; "
                 "give a u0 at which sigma is not 0."
+            )
+        side = round(u.shape[1] ** (1 / self.equation.dim))
+        mean = u.mean(0).reshape((side,) * self.equation.dim)
+        step = max(np.sqrt(np.mean(np.diff(mean, axis=axis) ** 2)) for axis in range(mean.ndim))
+        if step > 2 * u.std(0).mean():  # the anchors' densities then form a comb
+            raise InputError(
+                "u0 changes from one site to the next by more than the noise moves u, so the density of u(x0, t0) is "
+                "too narrow for the limit route; give a flatter u0 or a larger sigma, or use route isometry or direct."
             )
         return float(centre), float(high - low) / 2
 

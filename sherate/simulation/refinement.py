@@ -15,7 +15,7 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.model.equation import Equation
 from sherate.model.grid import MAX_CELLS, Grid
-from sherate.model.operator import Extremes
+from sherate.simulation.reach import spread_of_heat, within_reach
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.stepping import Noise, advance, new_state
 
@@ -58,9 +58,18 @@ class Refinement:
         uniform: bool = False,
         multiple: int = 1,
     ) -> None:
-        self.equation, self.t0, self._end, self._reach = equation, t0, t0 + span, reach
+        self.equation, self.t0, end, radius = equation, t0, t0 + span, ANCHORED + reach
         self.dx = dx = dx * coarsening
-        self.extremes = extremes = self._extremes_within_reach()
+        # A grid is rounded up to whole cells, so the survey looks a little farther than heat goes.
+        extremes, _ = within_reach(
+            equation.operator,
+            np.zeros(equation.dim),
+            radius + 2 * dx * multiple,
+            end=end,
+            span=end,
+            deviations=1.1 * _DEVIATIONS,
+        )
+        self.extremes = extremes
         if extremes.peclet * dx > 2:
             raise InputError(f"The drift is too strong for cells of {dx:.3g}; raise the first of the levels.")
         top = min(math.sqrt(extremes.least * t0 / _SETTLING), 1 / max(extremes.peclet, 1e-9)) * coarsening
@@ -69,11 +78,11 @@ class Refinement:
         starts = [t0 - _SETTLING * cell**2 / coarsening**2 / extremes.least for cell in cells]
         cells, starts = ([*cells, top], [*starts, 0.0]) if dx < 0.7 * top else (cells, [0.0])
         if is_homogeneous(equation):
-            spread = math.sqrt(2 * extremes.greatest * self._end) * (2 if equation.dim == 1 else 1)
+            spread = math.sqrt(2 * extremes.greatest * end) * (2 if equation.dim == 1 else 1)
             least = max(sites ** (1 / equation.dim), max(_DEVIATIONS * spread, 4 * reach) / dx)
             widths = [dx * multiple * _convenient(least / multiple)] * len(cells)
         else:
-            halves = [self._half_width(extremes, start) for start in starts]
+            halves = [radius + spread_of_heat(extremes, end - start, _DEVIATIONS) for start in starts]
             widths = [
                 2 * cell * multiple * math.ceil(half / cell / multiple)
                 for cell, half in zip(cells, halves, strict=True)
@@ -81,22 +90,6 @@ class Refinement:
         counts = [round(width / cell) for width, cell in zip(widths, cells, strict=True)]
         counts[1:] = map(_convenient, counts[1:])
         self._legs = [_Leg(*leg) for leg in zip(counts, widths, starts, [t0, *starts], strict=False)][::-1]
-
-    def _extremes_within_reach(self) -> Extremes:
-        """Larger coefficients call for a wider torus, on which they may be larger still."""
-        half_width, dim = ANCHORED + self._reach, self.equation.dim
-        for _ in range(6):
-            axis = np.linspace(-half_width, half_width, (1025, 65, 17)[dim - 1])
-            extremes = self.equation.operator.extremes((axis,) * dim, self._end)
-            needed = 1.05 * self._half_width(extremes, 0) + 2 * self.dx  # a grid is rounded up to whole cells
-            if needed <= half_width or self.equation.operator.variables <= {"t"}:
-                return extremes
-            half_width = 1.1 * needed
-        raise InputError("The diffusivity or drift grows without bound in space; give bounded ones, as (2) requires.")
-
-    def _half_width(self, extremes: Extremes, start: float) -> float:
-        time = self._end - start
-        return ANCHORED + self._reach + _DEVIATIONS * math.sqrt(2 * extremes.greatest * time) + extremes.speed * time
 
     @property
     def sites(self) -> int:

@@ -1,4 +1,4 @@
-"""A piece of the whole space that holds all the heat of some span of time, and the limit of ever finer lattices on it.
+"""The whole space, truncated to a box that holds all the heat of some time, and the limit of finer lattices on it.
 
 At refinement n the cells shrink as 1/n and the steps as 1/n^2, so the scheme's error is a series in 1/n^2.
 """
@@ -17,12 +17,12 @@ from sherate.model.grid import AXIS_NAMES, Grid
 from sherate.model.noise import White
 from sherate.model.operator import Extremes, Operator
 from sherate.numerics.richardson import extrapolate
+from sherate.simulation.reach import within_reach
 from sherate.theory.lattice import Lattice
 
 DEVIATIONS = (8.0, 6.0, 4.5)  # how far to follow the heat, by dimension
 MAX_WORK = 1e10  # in updates of one site; a few minutes
 
-_SURVEY_SITES = (1025, 65, 17)
 _PROBES, _NUDGE = 2048, 1e-6
 _REFINEMENTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _LEAST_LATTICES, _EXTRAPOLATED_LATTICES = 3, 4
@@ -47,17 +47,11 @@ class Survey:
 
 def survey(operator: Operator, centre: Array, radius: float, end: float, span: float) -> Survey:
     """Follow the heat that leaves a ball at time `end` back for `span`, refusing coefficients that are not elliptic."""
-    reach = radius
-    for _ in range(30):
-        sites = np.linspace(-reach, reach, _SURVEY_SITES[operator.dim - 1])
-        extremes = operator.extremes(tuple(middle + sites for middle in centre), end)
-        needed = radius + extremes.speed * span + DEVIATIONS[operator.dim - 1] * math.sqrt(2 * extremes.greatest * span)
-        if needed <= reach:
-            *in_space, in_time = _frequencies(operator, np.r_[centre, end / 2], np.r_[[reach] * operator.dim, end / 2])
-            rate = max(*in_space, extremes.peclet, math.sqrt(in_time / (2 * extremes.least)))
-            return Survey(extremes, reach, 1 / rate if rate else math.inf)
-        reach = 1.02 * needed
-    raise InputError("The diffusivity or drift grows too fast with distance; keep both bounded, or shorten the time.")
+    deviations = DEVIATIONS[operator.dim - 1]
+    extremes, reach = within_reach(operator, centre, radius, end=end, span=span, deviations=deviations)
+    *in_space, in_time = _frequencies(operator, np.r_[centre, end / 2], np.r_[[reach] * operator.dim, end / 2])
+    rate = max(*in_space, extremes.peclet, math.sqrt(in_time / (2 * extremes.least)))
+    return Survey(extremes, reach, 1 / rate if rate else math.inf)
 
 
 def _frequencies(operator: Operator, middle: Array, half: Array) -> list[float]:
