@@ -144,7 +144,7 @@ def _compiled(form: Form, noise_kind: Kind) -> Compiled:
 
 
 class _Tile:
-    """One step of up to `TILE` sites, in two loops: their normals, and then the update."""
+    """One step of up to `TILE` sites, in up to three loops: their normals, their reaction, and the update."""
 
     def __init__(
         self, routine: Routine, form: Form, step: Count, start: Count, source: Pointer, target: Pointer
@@ -169,15 +169,23 @@ class _Tile:
     def _real(self, name: str) -> Vector:
         return self.routine.real(name).to(self.form.kind).spread(self.form.lanes)
 
+    def _values(self, index: Count) -> dict[str, Vector]:
+        """What the variables of a formula are, at the sites from `index` on."""
+        routine, form = self.routine, self.form
+        t = routine.real("origin") + routine.real("dt") * (routine.count("taken") + self.step).as_real()
+        places = {name: routine.array(name, form.kind) + self.start for name in form.profiles} | {"u": self.source}
+        return {"t": t.to(form.kind)} | {name: (place + index).load(form.lanes) for name, place in places.items()}
+
     def _record_update(self, normals: Pointer) -> None:
         routine, form, lanes = self.routine, self.form, self.form.lanes
-        t = routine.real("origin") + routine.real("dt") * (routine.count("taken") + self.step).as_real()
+        if reacts := form.reaction != number(0):
+            with routine.loop(self.size, lanes) as index:  # apart from the rest, which would crowd the registers
+                (self.target + index).store(self._reaction(self._values(index)))
         with routine.loop(self.size, lanes) as index:
-            values = {name: (routine.array(name, form.kind) + self.start + index).load(lanes) for name in form.profiles}
-            values |= {"t": t.to(form.kind), "u": (self.source + index).load(lanes)}
+            values = self._values(index)
             changes = self._differences(self.source + index, values)
-            if form.reaction != number(0):
-                changes.append(self._reaction(values))
+            if reacts:
+                changes.append((self.target + index).load(lanes))
             if form.sigma is not None:
                 kick = (normals + index).load(lanes).to(form.kind) * self._real("amplitude")
                 changes.append(kick * lower(form.sigma, values))
