@@ -21,7 +21,7 @@ from scipy import fft
 
 from sherate._util.arrays import Array
 from sherate._util.errors import require_memory
-from sherate._util.parallel import map_in_order
+from sherate._util.parallel import thread_pool
 from sherate.model.noise import Noise
 from sherate.simulation._jit import SINGLE, Layout, LineTransforms, ModeSums, Normals, aligned, has_fast_transform
 
@@ -46,16 +46,14 @@ def coloured_rows(state: Array, noise: Noise, layout: Layout, threads: int = 1) 
 
     first = sampler()
     while threads == 1 or first.rows.size < _LEAST_SHARED:
-        yield first.draw(state)
-
-    def batches(samplers: list[_Sampler]) -> Iterator[tuple[_Sampler, Array]]:
-        for each in cycle(samplers):
-            yield each, state.copy()
-            each.normals.skip(state)
-
-    threads = min(threads, 3)  # they then keep up with the thread that takes the steps
-    ring = [first, *(sampler() for _ in range(2 * threads - 1))]  # as many as `map_in_order` has under way
-    yield from map_in_order(lambda batch: batch[0].draw(batch[1]), batches(ring), threads)
+        yield first.colour(first.normals.draw(state))
+    # A second thread colours the next batch, while this one takes its steps and draws the normals of the one after.
+    with thread_pool(1) as pool:
+        ready = pool.submit(first.colour, first.normals.draw(state))
+        for each in cycle([sampler(), first]):
+            following = pool.submit(each.colour, each.normals.draw(state))
+            yield ready.result()
+            ready = following
 
 
 class _Sampler(ABC):
@@ -65,7 +63,7 @@ class _Sampler(ABC):
         self.rows, self.normals = aligned(steps * layout.span, SINGLE).reshape(steps, -1), Normals(normals)
 
     @abstractmethod
-    def draw(self, state: Array) -> Array: ...
+    def colour(self, z: Array) -> Array: ...
 
 
 class _AllModes(_Sampler):
@@ -79,8 +77,8 @@ class _AllModes(_Sampler):
         self._amplitudes, self._frames = amplitudes, layout.free_sites(self.rows.reshape(pairs, 2, -1))
         self._transform = LineTransforms(amplitudes, self._frames, self.rows) if fast else self._by_scipy
 
-    def draw(self, state: Array) -> Array:
-        self._transform(self.normals.draw(state))
+    def colour(self, z: Array) -> Array:
+        self._transform(z)
         return self.rows
 
     def _by_scipy(self, z: Array) -> None:
@@ -102,8 +100,8 @@ class _FewModes(_Sampler):
         self._basis, self._frames = basis, layout.free_sites(self.rows)
         self._along_the_last_axis = ModeSums(basis, self._frames, self.rows)
 
-    def draw(self, state: Array) -> Array:
-        modes, values = len(self._basis), self.normals.draw(state)
+    def colour(self, z: Array) -> Array:
+        modes, values = len(self._basis), z
         for axis in range(1, self._frames.ndim - 1):
             values = self._basis.T @ values.reshape(math.prod(self._frames.shape[:axis]), modes, -1)
         self._along_the_last_axis(values)

@@ -1,6 +1,7 @@
 """Independent paths of the equation, as a field that is simulated while it is read."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -105,7 +106,10 @@ def stream(
     grid = Grid(_DEFAULT_NX[model.dim] if nx is None else nx, length, model.dim, boundary)
     t_end, dt = require_positive("t_end", t_end), None if dt is None else require_positive("dt", dt)
     stride = require_count("stride", stride, most=grid.x.size - 1)
-    dtype = require_choice("dtype", getattr(dtype, "__name__", str(dtype)), ("float64", "float32"))
+    with suppress(TypeError, ValueError):
+        dtype = np.dtype(dtype).name
+    dtype = require_choice("dtype", dtype, ("float64", "float32"))
+    model.noise.cell_variance(grid.dx)  # refuses a correlation length of too many cells
     normals = None if noise is None else as_normals(noise)
     paths = require_count("paths", (1 if normals is None else len(normals)) if paths is None else paths, most=10**9)
 

@@ -21,7 +21,7 @@ from sherate.simulation.precision import single_is_safe
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.slabs import Slabs, slab_count
 from sherate.simulation.stability import Stability
-from sherate.simulation.stepping import UPDATES_A_CALL, Noise, blocks, new_state
+from sherate.simulation.stepping import UPDATES_A_CALL, NoiseStream, blocks, new_state
 from sherate.simulation.timetable import Timetable
 
 
@@ -54,12 +54,12 @@ class Paths:
         with ExitStack() as threads:
             if isinstance(self.randomness, int):
                 state = new_state(self.randomness, int(path))
-                noise = threads.enter_context(closing(Noise(scheme, state, threads=self.threads)))
+                noise = threads.enter_context(closing(NoiseStream(scheme, state, threads=self.threads)))
                 if scheme.draws_its_noise and (count := slab_count(scheme.layout, self.threads)) > 1:
                     pool = threads.enter_context(thread_pool(count - 1))
                     solution.slabs = Slabs(scheme.form, scheme.layout, scheme.profiles, count, pool)
             else:
-                noise = Noise.given(scheme, self.randomness[path])
+                noise = NoiseStream.given(scheme, self.randomness[path])
             for (block,) in blocks([solution], noise, table.dt, table.frames, table.every):
                 yield self._kept(block)
         self._idle.append(solution)

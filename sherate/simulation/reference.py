@@ -21,7 +21,7 @@ from sherate.simulation.sheet import coloured
 def reference_step(model: Model, grid: Grid, frame: Array, t: float, dt: float, normals: Array) -> Array:
     """The frame at time t + dt, from `frame` at time `t` and one step's independent `normals`, as `noise=` has them."""
     u, dx = frame[grid.free], grid.dx
-    where = {"t": t, **coordinates((grid.x[grid.free[0]],) * grid.dim)}
+    where: dict[str, Array | float] = {"t": t, **coordinates((grid.x[grid.free[0]],) * grid.dim)}
     if grid.boundary == "dirichlet":
         padded = np.pad(u, 1, "constant")
     else:  # a mirror image across a Neumann boundary, which is half a cell from the last site

@@ -107,6 +107,8 @@ class Solution:
             self._stepper.set_constants(self._constants)
         drawn = noise.dtype == STATE
         if scheme.equation.sigma.expression is None:
+            if drawn:
+                raise TypeError("a sigma that is no formula needs rows of noise, not a stream's state")
             for step, row in enumerate(noise, start=1):
                 saved = out[(step - due) // every :] if out is not None and step % every == due % every else None
                 self._accept(self._stepper.run(self._now, self._taken, 1, self._kicks(row), saved, every, 1), 1)

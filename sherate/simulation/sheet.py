@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sherate._util.arrays import Array
+from sherate._util.arrays import Array, Index
 from sherate._util.errors import InputError, require_choice, require_count
 from sherate.model.field import Field
 from sherate.model.grid import BOUNDARIES, Grid
@@ -126,7 +126,8 @@ def coloured(z: Array, noise: Noise, grid: Grid) -> Array:
         axes = tuple(range(-grid.dim, 0))
         modes = np.fft.rfftn(np.asarray(z, float), axes=axes) * _root_spectrum(noise, z.shape[-1], grid.dx)
         z = np.fft.irfftn(modes, z.shape[-grid.dim :], axes)
-    return z[(..., *[slice(grid.x.size)] * grid.dim)][(..., *grid.free)]
+    free: Index = (..., *[slice(*grid.free[0].indices(grid.x.size))] * grid.dim)
+    return z[free]
 
 
 @lru_cache(maxsize=8)

@@ -22,8 +22,12 @@ from sherate.model.grid import AXIS_NAMES, Grid
 
 _REACTION_SHARE = 0.02  # the default dt |df/du|, at which Euler's error in a rate or a variance is 1%
 _NEGLIGIBLE = 1e-6  # of the field's size; a smaller oscillation may be the rounding of f
-_DEVIATIONS = 3.0  # of the noise; the fiftyfold margin between the default step and instability covers the tails
-_FOLLOWED = 10.0  # times the first size or rate of growth; no step follows a blow-up all the way
+# The noise takes the field usually and rarely this many standard deviations away. Further tails are covered by the
+# fiftyfold margin between the default step and instability.
+_DEVIATIONS = (1.0, 3.0)
+# No step follows a blow-up, or a pole of f, all the way. So growth is followed to this multiple of the first size and
+# rate, and rare values to this multiple of the usual rate. Past them the kernel's own check takes over.
+_FOLLOWED = 10.0
 _PLACES = 4096  # pairs of a site and a time in a survey
 _OUTWARD = np.r_[0, np.geomspace(1e-15, 1e15, 1024)]  # distances from the initial values, 7% apart
 _LEVELS = 1025  # values of u at which the slope of f is taken
@@ -40,18 +44,21 @@ class Stability:
     @classmethod
     def of(cls, equation: Equation, grid: Grid, start: Array, t_end: float) -> "Stability":
         """Survey a run from the frame `start` to time `t_end`."""
-        limit = equation.operator.extremes(grid.axes, t_end).stable_step(grid.dx)
+        extremes = equation.operator.extremes(grid.axes, t_end)
+        limit = extremes.stable_step(grid.dx)
         if not equation.model.has_reaction:
             return cls(limit)
         with np.errstate(all="ignore"):
             initial = float(start.min()), float(start.max())
-            survey = _Survey(equation, grid, t_end, *initial)
-            low, high = survey.reach(initial[0], -1), survey.reach(initial[1], 1)
-            size = min(max(-low, high), _FOLLOWED * (float(abs(start).max()) or 1.0))
-            near = max(low, -size), min(high, size)
-            slopes = np.concatenate([survey.slopes(*values) for values in (initial, near, (low, high))])
+            survey = _Survey(equation, grid, extremes.least, t_end, *initial)
+            usual, rare = ((survey.reach(initial[0], -1, z), survey.reach(initial[1], 1, z)) for z in _DEVIATIONS)
+            size = min(max(-rare[0], rare[1]), _FOLLOWED * (float(abs(start).max()) or 1.0))
+            near = max(usual[0], -size), min(usual[1], size)
+            slopes = np.concatenate([survey.slopes(*values) for values in (initial, near, usual)])
             growth = min(_largest(slopes), _FOLLOWED * max(_largest(survey.slopes(*initial)), 1 / t_end))
-            return cls(limit, max(_largest(-slopes), growth, survey.pace), size)
+            rate = max(_largest(-slopes), growth)
+            rare_rate = min(_largest(-survey.slopes(*rare)), _FOLLOWED * max(rate, 1 / t_end))
+        return cls(limit, max(rate, rare_rate, survey.pace), size)
 
     @property
     def default_step(self) -> float:
@@ -73,15 +80,18 @@ class Stability:
 class _Survey:
     """The reaction at the sites and times where it is most extreme, for a field that starts from `low` to `high`.
 
-    `pace` is the largest |df/dt| over the largest |f|: the frequency of a source that varies in time.
+    `pace` is the mean |df/dt| over the mean |f|: the frequency of a source that varies in time.
     """
 
-    def __init__(self, equation: Equation, grid: Grid, t_end: float, low: float, high: float) -> None:
+    def __init__(
+        self, equation: Equation, grid: Grid, diffusivity: float, t_end: float, low: float, high: float
+    ) -> None:
         self.equation, self.t_end = equation, t_end
         self.noise_variance = equation.noise.cell_variance(grid.dx)
+        self.spread_variance = _linear_variance(equation, grid, diffusivity, t_end)
         count = _PLACES if equation.model.reaction.variables - {"u"} else 1
         # Multiples of irrational numbers fill the cube evenly, and no period of f hides in them.
-        *across, along = np.outer(np.sqrt([2, 3, 5, 7]), np.arange(count)) % 1
+        *across, along = np.outer(np.sqrt([2, 3, 5, 7]), 1 + np.arange(count)) % 1
         sites = grid.x[grid.free[0]]
         self.where = {name: sites[(row * sites.size).astype(int)] for name, row in zip(AXIS_NAMES, across, strict=True)}
         self.where["t"] = t_end * along
@@ -89,7 +99,7 @@ class _Survey:
         offsets = (max(-low, high) or 1.0) * np.array([0.1, 1, _FOLLOWED])
         levels, instant = np.r_[low - offsets[::-1], np.linspace(low, high, 3), high + offsets], 1e-9 * t_end
         f = self.reaction(levels)
-        self.pace = _largest(abs(self.reaction(levels, instant) - f)) / instant / (_largest(abs(f)) or 1.0)
+        self.pace = _largest(np.nansum(abs(self.reaction(levels, instant) - f), 1) / np.nansum(abs(f), 1)) / instant
         values = np.nan_to_num(np.concatenate([f, np.diff(f, axis=0)]))
         extreme = np.unique([values.argmin(axis=1), values.argmax(axis=1)])
         self.where = {name: places[extreme] for name, places in self.where.items()}
@@ -98,21 +108,22 @@ class _Survey:
         """f[level, place]."""
         return self.equation.model.reaction(u=levels[:, None], **self.where | {"t": self.where["t"] + later})
 
-    def reach(self, edge: float, sign: int) -> float:
-        """How far a site gets from `edge`, upwards or downwards. Diffusion only holds it back, and is left out.
+    def reach(self, edge: float, sign: int, z: float) -> float:
+        """How far a site gets from `edge`, upwards or downwards, with the help of z standard deviations of noise.
 
-        The site follows du = f dt + sqrt(v) dW, with v = sigma(u)^2 times a cell's variance. With z = `_DEVIATIONS`,
-        it is stopped by a barrier, when the integral of 2 |f| / v against f passes z^2 / 2, or by the end of the run,
-        moving at the speed sqrt(f^2 + z^2 v / t_end).
+        Without diffusion, which only holds it back, the site follows du = f dt + sigma sqrt(v) dW, with v the variance
+        of a cell. It is stopped by a barrier, when the integral of 2 |f| / (sigma^2 v) against f passes z^2 / 2. Or it
+        is stopped by the end of the run, moving at the speed sqrt(f^2 + (z sigma)^2 V / t_end^2), with V the variance
+        that the linear equation builds up.
         """
         scale = abs(edge) or 1.0
         levels = edge + sign * scale * _OUTWARD
         middles, widths = (levels[1:] + levels[:-1]) / 2, abs(np.diff(levels))
         push = np.fmax.reduce(sign * self.reaction(middles), axis=1)
-        variance = self.noise_variance * self.equation.sigma(middles) ** 2
-        barrier = np.cumsum(np.where(push < 0, -2 * push * widths / variance, 0))
-        time = np.cumsum(np.where(widths > 0, widths / np.sqrt(push**2 + _DEVIATIONS**2 * variance / self.t_end), 0))
-        passed = (barrier <= _DEVIATIONS**2 / 2) & (time <= self.t_end)
+        sigma_sq = self.equation.sigma(middles) ** 2
+        barrier = np.cumsum(np.where(push < 0, -2 * push * widths / (sigma_sq * self.noise_variance), 0))
+        speed = np.sqrt(push**2 + z**2 * sigma_sq * self.spread_variance / self.t_end**2)
+        passed = (barrier <= z**2 / 2) & (np.cumsum(np.where(widths > 0, widths / speed, 0)) <= self.t_end)
         return edge + sign * _FOLLOWED * scale if passed.all() else float(levels[passed.argmin() + 1])
 
     def slopes(self, low: float, high: float) -> Array:
@@ -120,6 +131,14 @@ class _Survey:
         margin = _NEGLIGIBLE * (max(-low, high) or 1.0)
         levels = np.linspace(low - margin, high + margin, _LEVELS)
         return np.asarray(np.diff(self.reaction(levels), axis=0) / np.diff(levels)[:, None])
+
+
+def _linear_variance(equation: Equation, grid: Grid, diffusivity: float, t_end: float) -> float:
+    """About the variance of u for sigma = 1 and f = 0: in a time s, heat averages the noise over sqrt(8 pi a s)."""
+    memory = min(t_end, grid.length**2 / (math.pi**2 * diffusivity)) if grid.boundary == "dirichlet" else t_end
+    ages = memory * np.r_[0, np.geomspace(1e-9, 1, 32)]
+    widths = np.clip(np.sqrt(8 * math.pi * diffusivity * ages[:-1]), grid.dx, grid.length)
+    return float(np.diff(ages) @ [equation.noise.cell_variance(width) for width in widths])
 
 
 def _largest(values: Array) -> float:

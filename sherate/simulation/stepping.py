@@ -11,7 +11,7 @@ from sherate.simulation._jit import Normals, new_state
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.sheet import coloured
 
-__all__ = ["UPDATES_A_CALL", "Noise", "advance", "blocks", "new_state"]
+__all__ = ["UPDATES_A_CALL", "Noise", "NoiseStream", "advance", "blocks", "new_state"]
 
 UPDATES_A_CALL = 2**22  # a few milliseconds: Python's share is small, and Ctrl-C is still prompt
 _LEAST_STEPS_A_CALL = 32  # each call checks that the frame is finite, which costs about as much as a step
@@ -38,7 +38,7 @@ def _given_rows(scheme: Scheme, z: Array) -> Generator[Array, None, None]:
         yield rows
 
 
-class Noise:
+class NoiseStream:
     """The noise of one path on the grid of `scheme`. It is the same however the steps are divided between calls."""
 
     def __init__(self, scheme: Scheme, state: Array, *, threads: int = 1) -> None:
@@ -47,7 +47,7 @@ class Noise:
         self._rows = np.empty((0, 0))
 
     @classmethod
-    def given(cls, scheme: Scheme, z: Array) -> "Noise":
+    def given(cls, scheme: Scheme, z: Array) -> "NoiseStream":
         """The noise made from the caller's normals z[step, site, ...]."""
         noise = cls(scheme, new_state(0))
         noise._state, noise._batches = None, _given_rows(scheme, z)
@@ -67,6 +67,9 @@ class Noise:
         self._batches.close()
 
 
+Noise = NoiseStream
+
+
 def _steps_a_call(solution: Solution) -> int:
     span, slabs = solution.layout.span, solution.slabs
     steps = max(UPDATES_A_CALL // span, min(_LEAST_STEPS_A_CALL, 64 * UPDATES_A_CALL // span), 1)
@@ -74,7 +77,7 @@ def _steps_a_call(solution: Solution) -> int:
 
 
 def advance(
-    solutions: Sequence[Solution], noise: Noise, dt: float, steps: int, outs: Sequence[Array] = (), every: int = 1
+    solutions: Sequence[Solution], noise: NoiseStream, dt: float, steps: int, outs: Sequence[Array] = (), every: int = 1
 ) -> None:
     """Take `steps` steps on shared noise. If `outs` are given, fill them with every `every`-th padded frame."""
     done, most = 0, _steps_a_call(solutions[0])
@@ -88,7 +91,7 @@ def advance(
 
 
 def blocks(
-    solutions: Sequence[Solution], noise: Noise, dt: float, frames: int, every: int = 1
+    solutions: Sequence[Solution], noise: NoiseStream, dt: float, frames: int, every: int = 1
 ) -> Iterator[list[Array]]:
     """Yield `frames` frames, `every` steps apart and starting with the present one, as a block for each solution."""
     layout = solutions[0].layout

@@ -147,6 +147,8 @@ def test_a_cpu_without_avx2_gives_the_same_path(tmp_path):
         ({"nx": 10**9}, "too many for memory"),
         ({"nx": 10**6}, "past the limit"),
         ({"paths": 10**5}, "GB of memory"),
+        ({"correlation_length": 1e20}, "at most 10000 cells"),
+        ({"dtype": "int32"}, "Unknown dtype"),
         ({"u0": "log(x-1)"}, "u0 is not finite"),
         ({"boundary": "periodc"}, "did you mean 'periodic'"),
         ({"t_end": math.nan}, "finite number"),

@@ -46,6 +46,11 @@ def test_the_default_step_finds_a_reaction_that_is_stiff_in_one_spot():
     assert stream(1, reaction="-1e6*u*exp(-1e6*(x-0.25)**2)").provenance.dt == pytest.approx(0.02 / 1e6, rel=1e-3)
 
 
+@pytest.mark.parametrize("reaction", ["u/(1+u)", "-u/(1+u)", "sqrt(t)", "1/sqrt(t+1e-9)", "exp(u)", "u**2"])
+def test_a_singularity_that_does_not_matter_does_not_stall_the_run(reaction):
+    assert stream(0.5, reaction=reaction, u0=1, nx=32).provenance.dt > 1e-5
+
+
 def test_a_mild_reaction_keeps_the_usual_step():
     assert stream(0.6, reaction="u-u**3").provenance.dt == stream(0.6).provenance.dt
 

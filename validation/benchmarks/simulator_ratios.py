@@ -12,12 +12,14 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from sherate import simulate
 from sherate.model.sigma import TABLE_1, as_sigma
-from validation.benchmarks import compiled_peers, peers
+from validation.benchmarks import peers
+from validation.benchmarks.compiled_peers import with_c, with_pystencils
 
 ROUNDS = 7
 STEPS = 2**14  # the paper takes 2^19; this is enough that setting up a run, about a millisecond, does not count
@@ -56,50 +58,40 @@ def require_the_same_law(u):
         raise SystemExit(f"A peer's roughness is {ratio:.2f} of the exact value, so it does not do the same work.")
 
 
+def numba(sigma, nx, steps, paths):
+    return Side("Numba", peers.with_numba(sigma, nx, steps, paths, "float64"), (nx - 1) * steps * paths)
+
+
 def rows():
-    """Each row is a name, the bounds on time of the first side over time of the second, and the two sides."""
+    """A name, the bounds on the first side's time over the second's, and a function that makes each side."""
     for dtype, over_c, over_pystencils in (("float64", 2, 3), ("float32", 2.2, 5)):
-        for name, make, least in (
-            ("C with libmvec", compiled_peers.with_c, over_c),
-            ("pystencils", compiled_peers.with_pystencils, over_pystencils),
-        ):
-            yield (
-                f"The paper's workload, {dtype}",
-                (least, math.inf),
-                (lambda name=name, make=make, dtype=dtype: (peer(name, make, dtype), ours(dtype=dtype))),
-            )
-    plane = {"dim": 2, "nx": 256, "steps": 512, "paths": 1}
+        name, mine = f"The paper's workload, {dtype}", partial(ours, dtype=dtype)
+        yield name, (over_c, math.inf), partial(peer, "C with libmvec", with_c, dtype), mine
+        yield name, (over_pystencils, math.inf), partial(peer, "pystencils", with_pystencils, dtype), mine
+
+    plane, lengths = {"dim": 2, "nx": 256, "steps": 512, "paths": 1}, (0.01, 0.04, 0.2)
     for name, most, grid, model in (
         ("Riesz noise, d = 1", 3, {}, {"beta": 0.5}),
         ("Riesz noise, d = 1, 3,000 cells", 3, {"nx": 3000, "paths": 1}, {"beta": 0.8}),
         ("Riesz noise, 256 x 256", 5, plane, {"beta": 0.5}),
-        *((f"Short range {size}, d = 1", 2, {}, {"correlation_length": size}) for size in (0.01, 0.04, 0.2)),
-        *((f"Short range {size}, 256 x 256", 2, plane, {"correlation_length": size}) for size in (0.01, 0.04, 0.2)),
+        *((f"Correlation length {size}, d = 1", 2, {}, {"correlation_length": size}) for size in lengths),
+        *((f"Correlation length {size}, 256 x 256", 2, plane, {"correlation_length": size}) for size in lengths),
         *((f"The reaction {f}", 1.3, {}, {"reaction": f}) for f in ("u-u**3", "u*(1-u)", "sin(9*x)*cos(t)", "sin(u)")),
     ):
-        white = grid | {"correlation_length": 0}
-        yield name, (0, most), lambda grid=grid | model, white=white: (ours(**grid), ours("white noise", **white))
+        yield name, (0, most), partial(ours, **grid, **model), partial(ours, "white", correlation_length=0, **grid)
+
     for name, run in (
-        ("65,536 cells", {"nx": 2**16, "steps": 1024}),
-        ("512 x 512, independent cells", {"dim": 2, "nx": 512, "steps": 512, "correlation_length": 0}),
-        ("256 x 256, Riesz noise", {"dim": 2, "nx": 256, "steps": 512, "beta": 0.5}),
+        ("65,536 cells", {"nx": 2**16, "steps": 4096}),
+        ("512 x 512, independent cells", {"dim": 2, "nx": 512, "steps": 1024, "correlation_length": 0}),
+        ("256 x 256, Riesz noise", {"dim": 2, "nx": 256, "steps": 1024, "beta": 0.5}),
     ):
-        yield (
-            f"One path on two threads, {name}",
-            (1.6, math.inf),
-            (lambda run=run: (ours("one thread", paths=1, **run), ours("two threads", paths=1, threads=2, **run))),
-        )
+        alone, shared = partial(ours, "one", paths=1, **run), partial(ours, "two", paths=1, threads=2, **run)
+        yield f"One path on two threads, {name}", (1.6, math.inf), alone, shared
+
     for nx, steps, paths in ((128, 256, 2048), (32, 512, 4096)):
-        yield (
-            f"{paths:,} short paths of {nx} cells, sigma = 0.1 u",
-            (5, math.inf),
-            (
-                lambda nx=nx, steps=steps, paths=paths: (
-                    Side("Numba", peers.with_numba("0.1*u", nx, steps, paths, "float64"), (nx - 1) * steps * paths),
-                    ours(sigma="0.1*u", nx=nx, steps=steps, paths=paths),
-                )
-            ),
-        )
+        run = {"sigma": "0.1*u", "nx": nx, "steps": steps, "paths": paths}
+        name = f"{paths:,} paths of {steps} steps and {nx} cells, sigma = 0.1 u"
+        yield name, (5, math.inf), partial(numba, **run), partial(ours, **run)
 
 
 def nanoseconds(sides):
@@ -115,10 +107,10 @@ def nanoseconds(sides):
 
 def main(words):
     print("| Work | Nanoseconds a cell-update | Ratio | Target | Met |\n|---|---|--:|---|---|")
-    for name, (least, most), make_sides in rows():
+    for name, (least, most), *makers in rows():
         if words and not any(word in name for word in words):
             continue
-        sides = make_sides()
+        sides = [make() for make in makers]
         times = nanoseconds(sides)
         timings = "; ".join(f"{side.name} {each:.2f}" for side, each in zip(sides, times, strict=True))
         ratio, target = times[0] / times[1], f"at least {least}" if least else f"at most {most}"

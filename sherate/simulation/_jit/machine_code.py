@@ -72,7 +72,7 @@ class Arguments:
                 if self._arrays.get(name) is value:
                     continue
                 if isinstance(declared, np.dtype) and value.dtype == declared and value.flags.c_contiguous:
-                    self._words[place] = ctypes.addressof(ctypes.c_char.from_buffer(value))  # quicker than .ctypes
+                    self._words[place] = ctypes.addressof(ctypes.c_char.from_buffer(value.data))  # .ctypes is slower
                     self._arrays[name] = value
                     continue
             elif declared is int and isinstance(value, int | np.integer):

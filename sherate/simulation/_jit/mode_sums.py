@@ -23,7 +23,7 @@ class ModeSums:
         padded = np.pad(basis, ((0, 0), (0, -sites % _LANES)))
         blocks = aligned(padded.size, SINGLE).reshape(-1, modes, _LANES)
         blocks[...] = padded.reshape(modes, -1, _LANES).swapaxes(0, 1)
-        places = np.indices(out.shape[:-1], WHOLE, sparse=True)
+        places = np.ix_(*(np.arange(size, dtype=WHOLE) for size in out.shape[:-1]))
         starts = np.ravel(sum(place * stride for place, stride in zip(places, out.strides, strict=False)))
         self._size = starts.size * modes
         self._arguments = Arguments(_compiled()).set(basis=blocks, blocks=len(blocks), modes=modes)

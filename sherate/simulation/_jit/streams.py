@@ -46,7 +46,7 @@ def path_states(seed: int, paths: range) -> Array:
     keys = hashed(np.repeat(np.array(paths, np.uint32)[:, None], 4, 1), 0x43B0D7E5, 0x931E8875, 4 * seed_words)
     pool = folded(np.random.SeedSequence(seed).pool * np.uint32(0xCA01F9DD) - keys * np.uint32(0x4973F715))
     halves = hashed(pool.take(np.arange(2 * STATE_SIZE) % 4, axis=1), 0x8B51F9DD, 0x58F38DED, 0)
-    words = halves.astype("<u4").view("<u8").astype(STATE)
+    words: Array = halves.astype("<u4").view("<u8").astype(STATE)
     words[:, -1] = 1
     return words
 
@@ -89,26 +89,15 @@ def _filler(draw: int) -> Compiled:
     return Compiled(routine)
 
 
-@cache
-def _skipper() -> Compiled:
-    routine = Routine()
-    record_bits(routine, routine.array("state", STATE), None, routine.count("size"))
-    return Compiled(routine)
-
-
 class Normals:
     """Draws `count` normals at a time, in single precision. A state advances by whole draws of `draw`."""
 
     def __init__(self, count: int, draw: int = DRAW) -> None:
         whole = aligned(-(-count // draw) * draw, SINGLE)
-        self._values, self._size = whole[:count], whole.size
+        self._values = whole[:count]
         self._arguments = Arguments(_filler(draw)).set(out=whole, size=whole.size)
 
     def draw(self, state: Array) -> Array:
         """The next normals. They overwrite the last."""
         self._arguments.set(state=state).call()
         return self._values
-
-    def skip(self, state: Array) -> None:
-        """Advance `state` as `draw` would, for a fraction of the cost."""
-        Arguments(_skipper()).set(state=state, size=self._size).call()
