@@ -115,14 +115,15 @@ def simulate(
         noise=noise,
     )
     assert isinstance(field.blocks, Paths)
-    paths_of_run = dataclasses.replace(field.blocks, threads=max(1, thread_count(threads) // field.paths))
-    field = dataclasses.replace(field, blocks=paths_of_run)
+    threads = thread_count(threads)
+    run = dataclasses.replace(field.blocks, threads=max(1, threads // field.paths))
+    field, threads = dataclasses.replace(field, blocks=run), min(threads, field.paths)
     if out is not None:
         from sherate.io.fields import write_field
 
         write_field(field, Path(out), threads=threads, overwrite=overwrite)
         return field
-    values = paths_of_run.load(field.paths, threads)
+    values = run.load_together(field.paths, threads) if min(run.together, field.paths) > 1 else field.load(threads)
     held = dataclasses.replace(field, blocks=Field.of(values, dt=field.dt, axes=field.axes).blocks)
     vars(held)["u"] = values  # spares the cached property a second copy
     return held

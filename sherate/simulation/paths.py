@@ -11,8 +11,8 @@ import numpy as np
 
 from sherate._util.arrays import Array, Index
 from sherate._util.errors import BlowUpError, require_memory
-from sherate._util.parallel import map_in_order, thread_count, thread_pool
-from sherate._util.progress import Advance, track
+from sherate._util.parallel import map_in_order, thread_pool
+from sherate._util.progress import track
 from sherate.model.equation import Equation
 from sherate.model.field import frames_a_block
 from sherate.model.grid import Grid
@@ -64,56 +64,38 @@ class Paths:
                 yield self._kept(block)
         self._idle.append(solution)
 
-    def load(self, paths: int, threads: int | None) -> Array:
-        """The values u[path, time, x, ...] of the first `paths` paths.
+    @property
+    def together(self) -> int:
+        """How many paths one call of the kernel may take. Over a short one, Python would take longer than it does."""
+        layout, table = self._scheme.layout, self.timetable
+        if not (self._scheme.draws_its_noise and isinstance(self.randomness, int)):
+            return 0
+        return min(UPDATES_A_CALL // (table.steps * layout.span), frames_a_block(layout.padded) // table.frames)
 
-        Short paths go to the kernel many at a time, since Python would otherwise take longer over each than it does.
-        """
-        scheme, table = self._scheme, self.timetable
-        first = self._kept(scheme.layout.frame(self._initial))
-        shape = (paths, table.frames, *first.shape)
-        remedy = "keep fewer frames, sites or paths, or read it in blocks"
-        require_memory("The whole field", math.prod(shape) * first.itemsize, remedy)
-        values = np.empty(shape, self.dtype)
-        together = min(
-            UPDATES_A_CALL // (table.steps * scheme.layout.span),
-            frames_a_block(scheme.layout.padded) // table.frames,
-            math.ceil(paths / thread_count(threads)),
-        )
-        together = max(1, together) if scheme.draws_its_noise and isinstance(self.randomness, int) else 1
-        with track("Paths", paths * table.frames) as advance:
-
-            def fill(start: int) -> None:
-                group = range(start, min(start + together, paths))
-                if together > 1 and self._fill_together(values, group):
-                    advance(len(group) * table.frames)
-                else:
-                    self._fill_singly(values, group, advance)
-
-            list(map_in_order(fill, range(0, paths, together), min(thread_count(threads), paths)))
-        return values
-
-    def _fill_singly(self, values: Array, group: range, advance: Advance) -> None:
-        for path in group:
-            frame = 0
-            for block in self(path):
-                values[path, frame : frame + len(block)] = block
-                frame += len(block)
-                advance(len(block))
-
-    def _fill_together(self, values: Array, group: range) -> bool:
-        """Return False if a path blew up; it must then be run singly, to find where."""
+    def load_together(self, paths: int, threads: int) -> Array:
+        """The values u[path, time, x, ...] of the first `paths` paths, simulated `together` at a time."""
         scheme, layout, table = self._scheme, self._scheme.layout, self.timetable
-        stepper = Stepper(scheme.form, layout, scheme.profiles)
-        stepper.set_constants(scheme.constants(table.dt))
-        later = np.empty((len(group), table.frames - 1, *layout.padded), layout.kind)
-        states = path_states(int(self.randomness), group)
-        stepper.run(self._initial, 0, table.steps, states, later, table.every, table.every, len(group))
-        if not np.isfinite(later[:, -1]).all():
-            return False
-        values[group.start : group.stop, 0] = self._kept(layout.frame(self._initial))
-        values[group.start : group.stop, 1:] = self._kept(later[layout.visible])
-        return True
+        first = self._kept(layout.frame(self._initial))
+        require_memory("The whole field", paths * table.frames * first.nbytes, "keep fewer frames, sites or paths")
+        values = np.empty((paths, table.frames, *first.shape), self.dtype)
+        size = min(self.together, math.ceil(paths / threads))
+
+        def fill(start: int) -> int:
+            group = range(start, min(start + size, paths))
+            stepper = Stepper(scheme.form, layout, scheme.profiles)
+            stepper.set_constants(scheme.constants(table.dt))
+            later = np.empty((len(group), table.frames - 1, *layout.padded), layout.kind)
+            states = path_states(int(self.randomness), group)
+            stepper.run(self._initial, 0, table.steps, states, later, table.every, table.every, len(group))
+            if not (finite := np.isfinite(later[:, -1]).reshape(len(group), -1).all(axis=1)).all():
+                list(self(group[finite.argmin()]))  # alone, this path raises the error that says where it blew up
+            values[start : group.stop, 0], values[start : group.stop, 1:] = first, self._kept(later[layout.visible])
+            return len(group)
+
+        with track("Paths", paths) as advance:
+            for count in map_in_order(fill, range(0, paths, size), threads):
+                advance(count)
+        return values
 
     def _kept(self, frames: Array) -> Array:
         sites: Index = (..., *[slice(None, None, self.stride)] * self.grid.dim)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 from scipy.integrate import dblquad, quad
-from scipy.stats import qmc
+from scipy.stats import norm, qmc
 
 from sherate import InputError, simulate
-from sherate.model.noise import Riesz
+from sherate.model.noise import Riesz, ShortRange
 
 LAGS = [0, 1, 2, 7, 39, 40, 300]
 
@@ -26,6 +26,16 @@ def test_cell_averages_in_the_plane(lag):
 
     expected = sum(dblquad(integrand, a, a + 1, b, b + 1, epsabs=1e-8)[0] for a in (-1, 0) for b in (-1, 0))
     assert Riesz(0.5, dim=2).cell_covariance(np.arange(42))[lag] == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("length", [0.02, 0.1, 3])
+def test_cell_averages_of_smooth_noise(length):
+    def average(lag, dx=0.1):
+        return quad(lambda s: (1 - abs(s)) * norm.pdf((lag + s) * dx, scale=length), -1, 1, points=[0])[0]
+
+    np.testing.assert_allclose(
+        ShortRange(length).cell_covariance(np.array(LAGS), 0.1), [*map(average, LAGS)], atol=1e-9
+    )
 
 
 def test_cell_averages_in_space():

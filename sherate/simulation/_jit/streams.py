@@ -40,7 +40,7 @@ def path_states(seed: int, paths: range) -> Array:
         return folded((values ^ constants[:-1].astype(np.uint32)) * constants[1:].astype(np.uint32))
 
     def folded(values: Array) -> Array:
-        return values ^ (values >> 16)
+        return np.asarray(values ^ (values >> 16))
 
     seed_words = max(4, -(-seed.bit_length() // 32))
     keys = hashed(np.repeat(np.array(paths, np.uint32)[:, None], 4, 1), 0x43B0D7E5, 0x931E8875, 4 * seed_words)
