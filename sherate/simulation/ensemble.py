@@ -51,35 +51,14 @@ def stream(
 
     Parameters
     ----------
-    sigma
-        A `Model`; or its sigma, as a formula in u, a number, "sigma1" ... "sigma7" or a Python function.
-    reaction
-        The f of du/dt = a u_xx + b u_x + f + sigma(u) W', as a formula in u, x, y, z and t.
-    diffusivity, drift
-        The a and b of (2), as formulas in x, y, z and t.
-    beta, correlation_length
-        Riesz noise with covariance |x - y|^-beta, or smooth noise with this length. With neither, it is white.
-    dim, nx, length
-        `nx` cells along each side of [0, length]^dim: by default 512, 64 or 16 in dimension 1, 2 or 3.
-    boundary
-        "dirichlet" (u = 0), "neumann" or "periodic".
-    u0
-        The initial value, as a formula in x, y and z.
-    t_end, dt
-        The final time, and the longest step allowed, which is shortened if the frames would miss it. By default it
-        is half the stability limit, or less if the reaction needs it.
-    paths
-        The number of independent paths: by default 1, or as many as `noise` has.
-    frames, stride
-        Keep `frames` frames evenly from 0 to `t_end`, at every `stride`-th site. By default frames are close enough
-        to estimate sigma from, within 1e7 values a path.
-    dtype
-        The type of the values, "float64" or "float32". Steps are taken in single precision only where that is safe.
-    rng
-        The seed. Path k depends on the seed and on k alone.
-    noise
-        Your own independent standard normals [path, step, site, ...], used in place of `rng`. They set the number of
-        steps. See `noise_shape` and `coarsen_noise`.
+    sigma, reaction, diffusivity, drift, beta, correlation_length, dim
+        A `Model`, or sigma and the other parts of one, as for `simulate`.
+    nx, length, boundary, u0, t_end, dt
+        The grid, the initial value, the final time and the longest step, as for `simulate`.
+    paths, frames, stride, dtype
+        What is kept, as for `simulate`.
+    rng, noise
+        The seed, or your own standard normals, as for `simulate`.
 
     Returns
     -------
