@@ -1,4 +1,12 @@
-"""A linear filter of a field, at an anchor site and frame. An estimator is a filter squared, over its variance."""
+"""A linear filter of a field, at an anchor site and frame. An estimator is a filter squared, over its variance.
+
+With frames j and sites i counted from the anchor, a filter is a sum of *stages*, each of the form
+
+    sum_j share(j) sum_i weights[i] (T u_j)[i].
+
+share(j) is the length of the part of [j, j + 1] that lies in [start, stop]. T, the stage's `through`, is the identity,
+the differences S^h, or some noiseless steps of the scheme.
+"""
 
 import math
 from collections import defaultdict
@@ -58,11 +66,7 @@ class Stepped:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """The sum over frames `start` <= j < `stop` and over sites of `weights` times u, or times `through` applied to u.
-
-    `weights` has an odd size in each direction and is centred on the anchor, whose frame is j = 0. A fractional
-    `start` or `stop` gives the frame that it cuts a fractional weight.
-    """
+    """One term of a filter. `weights` has an odd size in each direction, and is centred on the anchor."""
 
     weights: Array
     start: float = 0
@@ -71,7 +75,7 @@ class Stage:
 
     @property
     def jumps(self) -> dict[int, float]:
-        """The frames at which the weight in time changes, and by how much."""
+        """share(j) - share(j - 1), at the frames j where it is not 0."""
         jumps: dict[int, float] = defaultdict(float)
         for edge, sign in ((self.start, 1), (self.stop, -1)):
             frame = math.floor(edge)

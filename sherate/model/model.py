@@ -111,6 +111,12 @@ class Model:
         """Return the model with some of its arguments changed."""
         return Model(**{**self.arguments, **changes})
 
+    def require_same(self, **parts: Any) -> None:
+        """Refuse any of the arguments `parts` that contradicts this model."""
+        for name, value in parts.items():
+            if self.replace(**{name: value}) != self:
+                raise InputError(f"{name} was given beside a Model that has its own; use model.replace({name}=...).")
+
     def require_linear(self, user: str) -> None:
         """Refuse a reaction on behalf of `user`, whose formulas assume Lu = sigma(u) W'."""
         if self.has_reaction:
@@ -137,12 +143,10 @@ def as_model(sigma: ModelLike, **parts: Any) -> Model:
 
 
 def require_model(model: object, **parts: Any) -> Model:
-    """Return `model`, unless one of the arguments given beside it says something else."""
+    """Return `model`, unless one of the arguments beside it contradicts it. One at its default counts as not given."""
     if not isinstance(model, Model):
         raise InputError(f"model is a {type(model).__name__}; give a sherate.Model.")
-    for name in _changed(parts):
-        if model.replace(**{name: parts[name]}) != model:
-            raise InputError(f"{name} was given beside a Model that has its own; use model.replace({name}=...).")
+    model.require_same(**{name: parts[name] for name in _changed(parts)})
     return model
 
 

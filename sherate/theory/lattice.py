@@ -1,7 +1,14 @@
-"""The exact variance of a linear filter of the scheme (12) with sigma = 1.
+"""The exact variance of a linear filter F of the scheme (12) with sigma = 1.
 
-The filter is a sum of the noise against a kernel, which obeys the adjoint scheme backwards in time. With constant
-coefficients each Fourier mode does so alone, and a run of n like frames costs log n. Otherwise the kernel is stepped.
+The scheme is u_(n+1) = P_n u_n + w_n, where P_n = 1 + dt S^dx and w_n is the noise that one step adds. So
+
+    F = sum_n <c_n, u_n> = sum_n <K_n, w_(n-1)>,    K_n = c_n + P_n* K_(n+1),    Var F = dt sum_n |K_n|^2.
+
+The c_n are the filter's weights, and the *kernel* K_n obeys the adjoint scheme backwards in time. <,> sums over sites,
+and |K|^2 = sum_ij K_i K_j C_ij, where C is the covariance of the noise's cell averages.
+
+With constant coefficients P multiplies each Fourier mode by a number, and n frames with the same c cost log n.
+Otherwise the kernel is stepped.
 """
 
 from collections.abc import Iterator
@@ -20,14 +27,15 @@ from sherate.model.noise import Noise
 from sherate.model.operator import Operator
 
 _HOLDS = 64  # the variance is then that of coefficients which change in this many small jumps during the filter
-_NODES = {1: 13, 2: 5, 3: 3, 4: 3}  # along each variable of the coefficients, by how many there are
+_NODES = {1: 13, 2: 5, 3: 3, 4: 3}  # of the interpolation along each variable, by the number of variables
 
 
 @dataclass(frozen=True)
 class Lattice:
     """The scheme with step `dt` on `grid`, seen at every `every`-th step and every `stride`-th site.
 
-    A bounded grid stands for the whole space: a filter that keeps off the boundary hardly feels it.
+    A bounded grid stands for the whole space: a filter that keeps off the boundary hardly feels it. The noise
+    begins at time `t_start`.
     """
 
     operator: Operator
@@ -36,12 +44,13 @@ class Lattice:
     noise: Noise
     every: int = 1
     stride: int = 1
+    t_start: float = 0.0
 
 
 def filter_variance(
     filter: Filter, lattice: Lattice, *, t0: float, site: Array | None = None, history: float | None = None
 ) -> Array:
-    """Return the variance of `filter` anchored at time `t0`, from noise that began `history` earlier: by default at 0.
+    """Return the variance of `filter` anchored at time `t0`, from the last `history` of noise: by default all.
 
     `site[anchor, direction]` counts the sites that are seen, and matters only if the coefficients vary in space. The
     result has one value an anchor, or no axis if `site` is None. With variable coefficients the default history ends
@@ -49,14 +58,14 @@ def filter_variance(
     """
     grid, operator = lattice.grid, lattice.operator
     sites = np.zeros((1, grid.dim), int) if site is None else np.asarray(site) * lattice.stride
-    filter = filter.refined(lattice.stride)
+    filter, age = filter.refined(lattice.stride), t0 - lattice.t_start
     if operator.variables:
         if history is None:
-            history = min((sum(filter.reach) * grid.dx) ** 2 / operator.extremes(grid.axes, t0).least, t0)
+            history = min((sum(filter.reach) * grid.dx) ** 2 / operator.extremes(grid.axes, t0).least, age)
         kernels = adjoint_kernels(filter, lattice, t0, sites, history, hold=1 + len(filter.frames) // _HOLDS)
         squares = sum((noise_norm(kernel, grid, lattice.noise) for kernel in kernels), np.zeros(len(sites)))
     else:
-        squares = np.full(len(sites), _by_modes(filter, lattice, t0 if history is None else history))
+        squares = np.full(len(sites), _by_modes(filter, lattice, age if history is None else history))
     variance: Array = squares * lattice.dt
     return variance[0, ...] if site is None else variance
 
@@ -87,27 +96,28 @@ def variance_at_anchors(
 
 @dataclass(frozen=True)
 class _Run:
-    """What some frames with the same source c do to the kernel a of one mode, going back in time.
+    """What a run of frames with the same weight c does to the kernel K of each Fourier mode, going back in time.
 
-    a becomes `decay` a + `gain` c, and the sum of squares grows by `aa` |a|^2 + 2 Re(`ac` a conj(c)) + `cc` |c|^2.
+    K becomes `decay` K + `gain` c, and the sum of squares grows by `kk` |K|^2 + 2 Re(`kc` K conj(c)) + `cc` |c|^2.
     """
 
     decay: Array
     gain: Array
-    aa: Array
-    ac: Array
+    kk: Array
+    kc: Array
     cc: Array
 
     def then(self, other: "_Run") -> "_Run":
         return _Run(
             other.decay * self.decay,
             other.decay * self.gain + other.gain,
-            self.aa + other.aa * abs(self.decay) ** 2,
-            self.ac + self.decay * (other.aa * self.gain.conj() + other.ac),
-            self.cc + other.aa * abs(self.gain) ** 2 + 2 * (other.ac * self.gain).real + other.cc,
+            self.kk + other.kk * abs(self.decay) ** 2,
+            self.kc + self.decay * (other.kk * self.gain.conj() + other.kc),
+            self.cc + other.kk * abs(self.gain) ** 2 + 2 * (other.kc * self.gain).real + other.cc,
         )
 
     def times(self, count: int) -> "_Run":
+        """`count` such runs in a row, by repeated doubling."""
         if count == 1:
             return self
         doubled = self.then(self).times(count // 2)
@@ -115,6 +125,7 @@ class _Run:
 
 
 def _by_modes(filter: Filter, lattice: Lattice, history: float) -> float:
+    """sum_n |K_n|^2 for constant coefficients."""
     grid, size = lattice.grid, _torus_size(lattice.grid, lattice.noise)
     axes = (grid.dx * np.arange(size),) * grid.dim
 
@@ -123,22 +134,24 @@ def _by_modes(filter: Filter, lattice: Lattice, history: float) -> float:
         return np.asarray(fft.rfftn(stage.through.apply(weights, axes, 0, adjoint=True) if stage.through else weights))
 
     factor = modes(Stage(np.ones((1,) * grid.dim), through=Stepped(lattice.operator, lattice.dt)))
-    nothing = np.zeros(factor.shape)
-    steps = _Run(factor, nothing, nothing + 1, nothing, nothing).times(lattice.every)
-    frame = _Run(steps.decay, steps.decay, steps.aa, steps.aa, steps.aa)
+    zero = np.zeros(factor.shape)
+    steps = _Run(decay=factor, gain=zero, kk=zero + 1, kc=zero, cc=zero).times(lattice.every)
+    # A frame is those steps, applied to K + c.
+    frame = _Run(decay=steps.decay, gain=steps.decay, kk=steps.kk, kc=steps.kk, cc=steps.kk)
     first = 1 - round(history / (lattice.dt * lattice.every))  # no noise precedes the frame before this one
     edges = sorted({first, *(max(j, first) for stage in filter.stages for j in stage.jumps)}, reverse=True)
     sources = [(stage, modes(stage)) for stage in filter.stages]
-    kernel, squares = nothing, nothing
+    kernel, squares = zero, zero
     for stop, start in pairwise(edges):
         run, source = frame.times(stop - start), np.asarray(sum(stage.share(start) * c for stage, c in sources))
-        cross = 2 * (run.ac * kernel * source.conj()).real
-        squares = squares + run.aa * abs(kernel) ** 2 + cross + run.cc * abs(source) ** 2
+        cross = 2 * (run.kc * kernel * source.conj()).real
+        squares = squares + run.kk * abs(kernel) ** 2 + cross + run.cc * abs(source) ** 2
         kernel = run.decay * kernel + run.gain * source
     return float(np.sum(squares * _mode_weights(grid, lattice.noise)))
 
 
 def _torus_size(grid: Grid, noise: Noise) -> int:
+    """The grid's own sites if it is periodic, and otherwise a torus so large that no correlation wraps round it."""
     if grid.boundary == "periodic":
         return grid.nx
     return int(fft.next_fast_len(max(2 * grid.x.size, noise.embedding(grid.x.size, grid.dx)), real=True))
@@ -155,7 +168,7 @@ def _mode_weights(grid: Grid, noise: Noise) -> Array:
 
 
 def noise_norm(kernel: Array, grid: Grid, noise: Noise) -> Array:
-    """The variance of sum(kernel noise) over the last `grid.dim` axes, for noise averaged over cells."""
+    """|K|^2, for kernels that fill the last `grid.dim` axes."""
     space = tuple(range(-grid.dim, 0))
     if noise.independent:
         return np.asarray(np.sum(kernel**2, axis=space) * noise.cell_variance(grid.dx))
@@ -166,9 +179,9 @@ def noise_norm(kernel: Array, grid: Grid, noise: Noise) -> Array:
 def adjoint_kernels(
     filter: Filter, lattice: Lattice, t0: float, sites: Array, history: float, hold: int = 1
 ) -> Iterator[Array]:
-    """Yield the filter's weights [anchor, x, ...] on the field after each step, from the last step to `history` before
-    the anchor. They are also its weights on that step's noise. The grid wraps, so leave room around the anchors.
+    """Yield K_n as [anchor, x, ...], from the filter's last step back to `history` before the anchor.
 
+    The grid wraps, so leave room around the anchors.
     Coefficients that depend on t are held still for `hold` frames at a time.
     """
     grid, interval, stepped = lattice.grid, lattice.dt * lattice.every, Stepped(lattice.operator, lattice.dt)

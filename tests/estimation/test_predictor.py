@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from sherate import Field, InputError, predict, simulate, stream
+from sherate import Field, InputError, Model, predict, simulate, stream
 from sherate.theory.moments import window_moments
 
 NX = 32
@@ -74,6 +74,26 @@ def test_the_normalizers_of_a_field_from_elsewhere_are_the_equations():
         (found,) = predict(field, [window], normalizer=name, rng=0)
         moments = window_moments(*window, stencil="centred", t0=np.median(found.t))
         assert found.normalizer[0] == pytest.approx(getattr(moments, attribute))
+
+
+@pytest.mark.parametrize("normalizer", ["paper", "exact"])
+@pytest.mark.parametrize("operator", [{}, {"drift": 1}, {"diffusivity": "0.5+0.1*x"}])
+def test_the_normalizer_does_not_depend_on_where_the_clock_starts(normalizer, operator):
+    field = bare(every_step(1, steps=200))
+
+    def divisor(t_start):
+        moved = dataclasses.replace(field, t_start=t_start)
+        return predict(moved, [(DX, DX)], points=20, normalizer=normalizer, rng=0, **operator)[0].normalizer
+
+    for t_start in (-5.0, -0.05):
+        np.testing.assert_allclose(divisor(t_start), divisor(0.0), rtol=1e-9)
+    # Seconds since 1970. The longer past adds what the filter has not quite forgotten.
+    np.testing.assert_allclose(divisor(1.7e9), divisor(0.0), rtol=1e-4)
+
+
+def test_an_argument_that_contradicts_the_model_is_refused_even_at_the_models_default():
+    with pytest.raises(InputError, match="beside a Model"):
+        predict(every_step(1, make=stream), [(DX, DX)], model=Model(1, diffusivity=1), diffusivity=0.5)
 
 
 def test_a_given_u0_is_subtracted_as_the_simulations_own_is():

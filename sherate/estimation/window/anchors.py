@@ -22,14 +22,19 @@ def window_on(field: Field, h: float, eps: float, edges: str) -> Window:
     window = Window(h, eps, field.dx, field.dt, field.dim, edges)
     if any(abs(np.ptp(axis) / (axis.size - 1) / field.dx - 1) > 1e-6 for axis in field.axes):
         raise InputError("The sites are spaced differently along each direction; resample the field to square cells.")
-    width, time = field.dx * (min(field.frame_shape) - 1), field.dt * (field.frames - 1)
+    width, time = _extent(field)
     if 2 * (eps + h) > width * (1 + 1e-9) or eps > time:
         raise _outside(window, field)
     return window
 
 
+def _extent(field: Field) -> tuple[float, float]:
+    """The field's least width, and its length in time."""
+    return field.dx * (min(field.frame_shape) - 1), field.dt * (field.frames - 1)
+
+
 def _outside(window: Window, field: Field) -> InputError:
-    width, time = field.dx * (min(field.frame_shape) - 1), field.dt * (field.frames - 1)
+    width, time = _extent(field)
     return InputError(
         f"The window h = {window.h:g}, eps = {window.eps:g} reaches outside the field, which is {width:g} wide and "
         f"{time:g} long; give a smaller h or eps."
@@ -42,14 +47,15 @@ def place_anchors(window: Window, filter: Filter, field: Field, points: int, see
     room, starts = [size - before - after for size in field.frame_shape], field.frames - filter.frames.stop + 1
     if min(room) < 1 or starts < 1:
         raise _outside(window, field)
-    under_way = math.prod(field.frame_shape) * min(1, len(filter.frames) / starts)
-    times = min(
-        points, starts, max(_MOST_TIMES, -(-points // math.prod(room))), max(1, int(_VALUES_UNDER_WAY / under_way))
-    )
-    count = min(-(-points // times), math.prod(room))
+    values_an_anchor = math.prod(field.frame_shape) * min(1, len(filter.frames) / starts)  # held at once, on average
+    wanted = max(_MOST_TIMES, math.ceil(points / math.prod(room)))  # more only if the sites alone are too few
+    affordable = max(1, int(_VALUES_UNDER_WAY / values_an_anchor))
+    times = min(points, starts, wanted, affordable)
+    count = min(math.ceil(points / times), math.prod(room))
     random = np.random.default_rng(seed)
 
     def strata(size: int, parts: int, rows: int) -> Array:
+        """[row, part]: a random index in each of `parts` nearly equal stretches of range(size)."""
         ends = np.arange(parts + 1) * size // parts
         return np.asarray(ends[:-1] + random.random((rows, parts)) * np.diff(ends), int)
 

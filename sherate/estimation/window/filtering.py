@@ -1,7 +1,12 @@
 """Apply filters at chosen frames in one pass over a stream of blocks.
 
-One running sum over time serves every filter, and a Fourier transform sums over space, so a filter costs the same
-whatever its size. Only the anchors that are under way are held in memory.
+A stage's weight in time is a step function, so summation by parts leaves at most four terms:
+
+    sum_j share(j) u_j = - sum_j jump(j) U_j,    U_j = u_0 + ... + u_(j-1),    jump(j) = share(j) - share(j - 1).
+
+One running sum U serves every filter, and a Fourier transform sums over space, so a filter costs the same whatever its
+size. Each term is an *event*, which adds a multiple of U to a *slot* the size of a frame. Only the anchors that are
+under way have slots. A *hold* is a stretch of a stage over which the operator's coefficients are held still.
 """
 
 import math
@@ -44,24 +49,33 @@ class FilterPlan:
     """What a pass over any path needs. The field is treated as a torus: keep the sites `reach` from an edge.
 
     An operator is applied to sums of frames. If it depends on t, it is held still over each sixteenth of a stage.
+
+    Attributes
+    ----------
+    events
+        Rows (j, slot, -jump(j), the first frame of the slot's hold), in order of the frame j.
+    due
+        (frames, filter, anchors), in order: after so many frames, that filter is complete at those anchors.
+    slots, frames
+        How many of each a pass needs.
     """
 
     def __init__(self, placed: Sequence[Placed], axes: tuple[Array, ...], dt: float, t_start: float = 0.0) -> None:
         self.placed, self.axes, self.shape = placed, axes, tuple(axis.size for axis in axes)
-        batch = max(1, frames_a_block(self.shape) // 8)
+        batch = max(1, frames_a_block(self.shape) // 8)  # anchors that share one call of the Fourier transform
         self.parts: list[list[_Part]] = []
-        self.due: list[tuple[int, int, slice]] = []  # after which frame which filter finishes which anchors
+        self.due: list[tuple[int, int, slice]] = []
         self.slots, events = 0, []
         for number, place in enumerate(placed):
             frames, count = place.frames, len(place.frames)
             # A slot is used again once its anchor is finished, which is at most `batch` anchors after it ends.
             under_way = np.searchsorted(frames, frames + len(place.filter.frames), side="right") - np.arange(count)
-            ring = min(count, int(under_way.max()) + batch)
+            at_once = min(count, int(under_way.max()) + batch)
             self.parts.append([])
             for stage in place.filter.stages:
                 holds = _holds(stage)
-                slots = self.slots + (np.arange(count) % ring * len(holds))[:, None] + np.arange(len(holds))
-                self.slots += ring * len(holds)
+                slots = self.slots + (np.arange(count) % at_once * len(holds))[:, None] + np.arange(len(holds))
+                self.slots += at_once * len(holds)
                 t = t_start + dt * np.add.outer(frames, [(hold.start + hold.stop - 1) / 2 for hold in holds])
                 spectrum = None if stage.weights.size == 1 else np.conj(fft.rfftn(stage.on_torus(self.shape)))
                 self.parts[-1].append(_Part(stage, spectrum, slots, t.reshape(*t.shape, *[1] * len(axes))))
@@ -94,10 +108,8 @@ class FilterPass:
     def __init__(self, plan: FilterPlan) -> None:
         self._plan, self._fed, self._finished = plan, 0, 0
         size = math.prod(plan.shape)
-        self._sums, self._running = (
-            np.zeros((plan.slots, size)),
-            (np.zeros(size), np.zeros(size), np.zeros(1, np.int64)),
-        )
+        self._sums, self._total, self._spoilt = np.zeros((plan.slots, size)), np.zeros(size), np.zeros(size)
+        self._cursor = np.zeros(1, np.int64)  # the next event
         self.values = [
             np.empty((len(place.frames), *plan.shape) if place.sites is None else place.sites.shape)
             for place in plan.placed
@@ -106,14 +118,17 @@ class FilterPass:
     def feed(self, block: Array) -> None:
         due = self._plan.due
         while len(block) and self._finished < len(due):
-            frames, block = block[: due[self._finished][0] - self._fed], block[due[self._finished][0] - self._fed :]
-            _run(*_as_rows(frames), self._fed, self._plan.events, *self._running, self._sums)
+            wanted = due[self._finished][0] - self._fed
+            frames, block = block[:wanted], block[wanted:]
+            state = self._total, self._spoilt, self._cursor, self._sums
+            _accumulate(*_as_rows(frames), self._fed, self._plan.events, *state)
             self._fed += len(frames)
             while self._finished < len(due) and due[self._finished][0] == self._fed:
                 self._finish(*due[self._finished][1:])
                 self._finished += 1
 
     def _finish(self, number: int, anchors: slice) -> None:
+        """Turn a filter's sums over time into its values at these anchors, and clear their slots."""
         plan, space = self._plan, tuple(range(1, len(self._plan.shape) + 1))
         total, modes = np.zeros((len(plan.placed[number].frames[anchors]), *plan.shape)), []
         for part in plan.parts[number]:
@@ -124,7 +139,7 @@ class FilterPass:
             if part.spectrum is None:
                 total += stage.weights.item() * frames
                 continue
-            if (missing := np.isnan(frames)).any():
+            if (missing := np.isnan(frames)).any():  # a transform would spread a NaN to every site
                 frames[missing] = 0
                 support = np.conj(fft.rfftn(stage.on_torus(plan.shape) != 0))
                 total[fft.irfftn(fft.rfftn(missing, axes=space) * support, plan.shape, space) > 0.5] = np.nan
@@ -149,12 +164,13 @@ def _as_rows(frames: Array) -> tuple[Array, int]:
 
 
 @kernel
-def _run(
+def _accumulate(
     values: Array, pitch: int, first: int, events: Array, total: Array, spoilt: Array, cursor: Array, sums: Array
 ) -> None:
-    """Add the frames to `total`; at each event (frame, slot, factor, since), add factor * total to that slot of `sums`.
+    """Add the frames, numbered from `first`, to the running sum `total`, and carry out the events among them.
 
-    `spoilt` holds the end of the latest stretch between events in which each site had a NaN.
+    `total` skips NaNs. `spoilt` is the end of the latest stretch between events in which each site had one, and a slot
+    whose hold began before then becomes NaN there.
     """
     stretch, done, count = np.zeros(total.size), 0, (values.size - total.size) // pitch + 1
     while True:
@@ -167,7 +183,7 @@ def _run(
                 for i in range(stretch.size):
                     stretch[i] += row[i]
             for i in range(stretch.size):
-                known = stretch[i] == stretch[i]
+                known = stretch[i] == stretch[i]  # not NaN
                 total[i] += stretch[i] if known else 0.0
                 spoilt[i] = spoilt[i] if known else first + stop
             done = stop

@@ -79,7 +79,7 @@ def predict(
     windows
         Pairs (h, eps), with h a whole number of cells and eps >= h^2.
     points
-        Anchors in each path, rounded up to a whole number at each of at most 500 times.
+        Anchors in each path, rounded up to the same number at each of some 500 times, as far as the field has room.
     normalizer
         "paper" is (7) or (9), "simple" that of (16), and "exact" the window sum's variance for sigma = 1: the
         lattice's if the field was simulated here, and otherwise the equation's.
@@ -89,6 +89,7 @@ def predict(
         The operator and the noise, in place of the next three arguments. Its sigma is not used.
     diffusivity, drift
         The a and b in L^h: by default the simulation's own, or else 1/2 and 0. (17) as printed has diffusivity 1.
+        A simulated field keeps its own normalizer, so other values show the bias of a wrong operator.
     beta, u0, boundary
         The model of a field that was not simulated here. Without `u0` no noiseless solution is subtracted.
     rng, threads

@@ -24,7 +24,7 @@ from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.stepping import Noise, blocks, new_state
 from sherate.theory.lattice import Lattice, variance_at_anchors
 from sherate.theory.moments import moments_of
-from sherate.theory.setting import Setting
+from sherate.theory.setting import LATEST_T0, Setting
 
 _SAME_STEP = 1e-3  # how far the frames' time step may be from h^2 for the continuum's second moment to apply
 
@@ -33,7 +33,8 @@ _SAME_STEP = 1e-3  # how far the frames' time step may be from h^2 for the conti
 class Source:
     """The `equation` with sigma = 0, and the `lattice` that made the field or else ours on the field's own sites.
 
-    `operator` is the one in L^h, which the caller may choose to differ from the field's.
+    `operator` is the one in L^h, which the caller may choose to differ from the field's. The normalizer is always
+    that of the field's own operator, so a wrong one in L^h shows as a bias.
     """
 
     field: Field
@@ -48,8 +49,9 @@ class Source:
         made, parts = field.provenance, {name: value for name, value in parts.items() if value is not None}
         if model is None:
             model = made.additive_model.replace(**parts) if made else Model(0, dim=field.dim, **parts)
-        elif require_model(model, **parts).dim != field.dim:
+        elif require_model(model).dim != field.dim:
             raise InputError(f"The model has dim {model.dim} and the field {field.dim}; give the field's own model.")
+        model.require_same(**parts)
         truth = made.additive_model if made else model
         for one in (model, truth):
             one.require_linear("The paper's predictor")
@@ -76,22 +78,33 @@ class Source:
 
     def normalizer(self, name: str, window: Window, stencil: str, t: Array, sites: Array) -> Array:
         """The squared normalizer at each anchor: from the continuum's formulas where they apply, else the lattice's."""
-        lattice, model, step = self.lattice, self.equation.model, math.sqrt(window.lag * window.dt)
-        heat = model.operator.heat_diffusivity
-        has_formulas = heat is not None and model.has_papers_noise
-        observed = not self.field.provenance and math.isclose(step, window.h, rel_tol=_SAME_STEP)
-        if name == "simple" or (has_formulas and (name == "paper" or observed)):
-            noise, t0 = model.require_scale_free("The simple normalizer"), max(float(np.median(t)), 0)
-            moments = moments_of(Setting(step, max(window.eps, step**2), noise, t0, stencil, heat or 0.5))
+        truth = self.equation.model
+        h = math.sqrt(window.lag * window.dt)  # that of the time step which the frames allow
+        if name == "simple":
+            has_formula = True
+        elif truth.operator.heat_diffusivity is None or not truth.has_papers_noise:
+            has_formula = False
+        else:  # a simulated field's second moment is its lattice's
+            has_formula = name == "paper" or (
+                not self.field.provenance and math.isclose(h, window.h, rel_tol=_SAME_STEP)
+            )
+        if has_formula:
+            noise = truth.require_scale_free("The simple normalizer")
+            age = min(float(np.median(t)) - self.lattice.t_start, LATEST_T0)  # by then the moments have long settled
+            diffusivity = truth.operator.heat_diffusivity or Setting.diffusivity  # "simple" does not depend on it
+            moments = moments_of(Setting(h, max(window.eps, h**2), noise, age, stencil, diffusivity))
             values = {"paper": moments.m_sq, "simple": moments.simple_sq, "exact": moments.second_moment}
             return np.full(len(t), values[name])
         if name == "paper":
-            return variance_at_anchors(window.fresh_part(model.operator, lattice.every), lattice, t, sites)
-        return variance_at_anchors(window.filter(model.operator, stencil), lattice, t, sites)
+            return variance_at_anchors(window.fresh_part(truth.operator, self.lattice.every), self.lattice, t, sites)
+        return variance_at_anchors(window.filter(truth.operator, stencil), self.lattice, t, sites)
 
 
 def _own_lattice(field: Field, model: Model, boundary: str, *, placed: bool) -> Lattice:
-    """Our scheme on the field's sites, at half its stability limit. If `placed`, the positions themselves matter."""
+    """Our scheme on the field's sites, at half its stability limit. If `placed`, the positions themselves matter.
+
+    The noise begins at time 0, or at the first frame if that is earlier.
+    """
     cells = max(field.frame_shape) - (boundary == "dirichlet")
     origin = float(field.x[0]) - field.dx / 2 * (boundary == "neumann")
     if (placed or model.operator.variables) and any(
@@ -101,4 +114,4 @@ def _own_lattice(field: Field, model: Model, boundary: str, *, placed: bool) -> 
     grid = Grid(cells, cells * field.dx, field.dim, boundary, origin)
     limit = model.operator.extremes(grid.axes, field.t_start + field.frames * field.dt).stable_step(grid.dx)
     every = math.ceil(2 * field.dt / limit - 1e-9)
-    return Lattice(model.operator, grid, field.dt / every, model.noise, every)
+    return Lattice(model.operator, grid, field.dt / every, model.noise, every, t_start=min(field.t_start, 0.0))
