@@ -6,6 +6,10 @@ At a point v, with z = u - v and the Gaussian weight w, the normal equations of 
 
 The estimate is c_0. Its standard error is the sandwich estimate for independent pairs, and the jackknife for groups.
 The band is that of the local quadratic, whose bias is of higher order than the estimate's.
+
+Counts, or zeros and ones, may all be equal near v, and then no residual shows that another value is possible. So the
+band's half-width gains z^2 d / n in quadrature, where d is the spacing of the values of y and n the effective number of
+pairs. That is Wilson's bound for a proportion with no events, and it vanishes for a continuous y.
 """
 
 import numpy as np
@@ -19,7 +23,9 @@ NODES_A_BANDWIDTH, REACH = 24, 6.5  # the kernel is 7e-10 at its reach
 _LEAST_WEIGHT = 1.0  # the kernel weight of one pair at the point itself
 
 
-def local_fits(nodes: Nodes, sums: Array, points: Array, bandwidth: float, degree: int, confidence: float) -> Array:
+def local_fits(
+    nodes: Nodes, sums: Array, points: Array, *, bandwidth: float, degree: int, confidence: float, spacing: float
+) -> Array:
     """Return rows of mean, standard error, lower, upper, deviation, and the mean without each group."""
     width = min(round(2 * REACH * bandwidth / nodes.step), nodes.size)
     place = np.clip((points - nodes.first) / nodes.step, -1e9, 1e9)
@@ -34,28 +40,31 @@ def local_fits(nodes: Nodes, sums: Array, points: Array, bandwidth: float, degre
         own_s, own_t = _by_group(weights, near, sums[..., 0]), _by_group(weights[:3], near, sums[..., 1])
         rest_s, rest_t = s - own_s, t[:, :3] - own_t
 
-    def fit(order: int) -> tuple[Array, Array, Array, Array, Array]:
-        """Return the intercept, its standard error and degrees of freedom, the residual variance, and the jackknife."""
+    def fit(order: int) -> tuple[Array, Array, Array, Array, Array, Array]:
+        """Return the intercept, its standard error and freedom, the residual variance, the jackknife, and 1 / n."""
         polynomial = _solve(s, t, order)
         curve = np.einsum("pk,kpn->pn", polynomial, powers[: order + 1])
         squares = pooled[..., 2] - curve * (2 * pooled[..., 1] - curve * pooled[..., 0])
         intercept = _solve(s, np.broadcast_to([1.0, 0, 0], (points.size, 3)), order)
         influence = np.einsum("pk,kpn->pn", intercept, weights[: order + 1])
-        leverage = np.sum(influence**2 * pooled[..., 0], 1)
+        # Between two tied values of u nothing fixes a quadratic. This sum is then huge, and binning sets its sign.
+        leverage = np.abs(np.sum(influence**2 * pooled[..., 0], 1))
         kept = np.maximum(1 - leverage, 1e-3)
         variance = np.sum(weights[0] * squares, 1) / s[:, 0] / kept
         if not grouped:
             freedom = leverage**2 / np.sum(influence**4 * pooled[..., 0], 1)
             error = np.sqrt(np.abs(np.sum(influence**2 * squares, 1))) / kept
-            return polynomial[:, 0], error, freedom, variance, polynomial[None, :, 0]
+            return polynomial[:, 0], error, freedom, variance, polynomial[None, :, 0], leverage
         others = _solve(rest_s, rest_t, order)[..., 0]
-        error = jackknife.standard_error(others)
-        return polynomial[:, 0], error, s[:, 0] ** 2 / np.sum(own_s[..., 0] ** 2, 0) - 1, variance, others
+        # Groups with the same tied u agree with each other even where those u fix no fit, so the jackknife is blind.
+        error = np.fmax(jackknife.standard_error(others), np.sqrt(leverage * variance) * (leverage > 1))
+        return polynomial[:, 0], error, s[:, 0] ** 2 / np.sum(own_s[..., 0] ** 2, 0) - 1, variance, others, leverage
 
     with np.errstate(all="ignore"):  # points without data are masked below
-        mean, error, _, variance, others = fit(degree)
-        middle, wider, freedom, _, _ = fit(2)
+        mean, error, _, variance, others, _ = fit(degree)
+        middle, wider, freedom, _, _, leverage = fit(2)
         reach = wider * special.stdtrit(np.maximum(freedom, 1), (1 + confidence) / 2)
+        reach = np.hypot(reach, special.ndtri((1 + confidence) / 2) ** 2 * spacing * leverage)
         lower, upper = np.minimum(middle - reach, mean), np.maximum(middle + reach, mean)
         reached = (s[:, 0] >= _LEAST_WEIGHT) & (np.abs(s[:, 1]) <= 1.5 * s[:, 0])
         return np.where(reached, [mean, error, lower, upper, np.sqrt(np.maximum(variance, 0)), *others], np.nan)

@@ -11,6 +11,7 @@ The result equals the direct sum to about 1e-7 of the spread of y.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -99,7 +100,9 @@ def regress(
         A label for each pair, such as its path, that broadcasts against u. Pairs may depend on others of their
         group, and the band then comes from leaving out one group at a time. By default all pairs are independent.
     confidence
-        The coverage of the band.
+        The coverage of the band. It is approximate, and lower where few pairs are near and y is skewed: for a
+        chi-square y, a 95% band covers about 91% of the time at the ends of the data. Counts and zeros and ones are
+        allowed for, but rare large values that the sample lacks cannot be.
 
     Returns
     -------
@@ -122,6 +125,8 @@ def regress(
     if known.sum() < 3:
         raise InputError(f"There are {known.sum()} complete pairs; give at least 3.")
     ordered, centre = np.sort(u[::stride][known]), float(y[::stride][known].mean())
+    gaps = np.diff(np.unique(y[::stride][known]))
+    spacing = float(np.median(gaps)) if gaps.size else 0.0
     low, high = (float(end) for end in np.quantile(ordered, [0.001, 0.999]))
     points = np.linspace(low, high, 201) if at is None else require_points(at)
     if bandwidth is not None:
@@ -137,7 +142,7 @@ def regress(
     spare = np.r_[np.inf, _BORROWED * np.minimum(np.diff(edges)[1:], np.diff(edges)[:-1]), np.inf]
     for zone, (first, last) in enumerate(pairwise(edges)):
         used = slice(None) if len(edges) == 2 else (first - spare[zone] <= u) & (u <= last + spare[zone + 1])
-        pairs = _Pairs(u[used], y[used], group[used], count, centre)
+        pairs = _Pairs(u[used], y[used], group[used], count, centre, spacing)
         widths.append(
             bandwidth or cross_validated(pairs.u, pairs.y, pairs.folds, first, last, degree=degree, centre=centre)
         )
@@ -163,13 +168,17 @@ def regress(
 
 @dataclass(frozen=True, eq=False)
 class _Pairs:
-    """Flat pairs, each in one of `count` groups. Sums are taken of y less `centre`, so that they do not cancel."""
+    """Flat pairs, each in one of `count` groups. Sums are taken of y less `centre`, so that they do not cancel.
+
+    `spacing` is the usual gap between the values of y: 1 for counts, and next to nothing for a continuous y.
+    """
 
     u: Array
     y: Array
     group: Array
     count: int
     centre: float
+    spacing: float
 
     @property
     def folds(self) -> Array:
@@ -183,12 +192,13 @@ def _smoothed(pairs: _Pairs, points: Array, bandwidth: float, degree: int, confi
     columns = np.empty((5 + pairs.count, points.size))
     least, most, margin = np.nanmin(pairs.u), np.nanmax(pairs.u), REACH * bandwidth
     step = min(bandwidth, (most - least) or bandwidth) / (NODES_A_BANDWIDTH / (1 + (pairs.u.size > _MANY_PAIRS)))
+    fit = partial(local_fits, bandwidth=bandwidth, degree=degree, confidence=confidence, spacing=pairs.spacing)
     for stretch in _stretches(points, bandwidth):
         first, last = np.clip([points[stretch[0]] - margin, points[stretch[-1]] + margin], least, most)
         nodes = Nodes.covering(first, last, step)
         nodes.add(sums := nodes.zeros(pairs.count), pairs.u, pairs.y, pairs.group, centre=pairs.centre)
         for part in np.array_split(stretch, 1 + stretch.size // 2000):
-            columns[:, part] = local_fits(nodes, sums, points[part], bandwidth, degree, confidence)
+            columns[:, part] = fit(nodes, sums, points[part])
     return columns
 
 
@@ -217,10 +227,18 @@ def _pairs(u: ArrayLike, y: ArrayLike, groups: ArrayLike | None) -> tuple[Array,
     if np.ma.is_masked(groups):
         raise InputError("groups has masked labels; mask those pairs in y instead.")
     if labels.ndim != u.ndim or any(size not in (1, full) for size, full in zip(labels.shape, u.shape, strict=True)):
-        raise InputError(f"groups has shape {labels.shape} and u has shape {u.shape}; give one label for each pair.")
+        raise InputError(
+            f"groups has shape {labels.shape} and u has shape {u.shape}; give one label for each pair, or an axis of "
+            "length 1 where the label does not change."
+        )
     flat = labels.ravel()
     starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])  # labels come in runs, and sorting all is slow
-    names, numbers = np.unique(flat[starts], return_inverse=True)
+    try:
+        names, numbers = np.unique(flat[starts], return_inverse=True)
+    except TypeError:
+        raise InputError("groups has missing labels, or labels of several types; give numbers or strings.") from None
+    if (names != names).any():
+        raise InputError("groups has labels that are NaN; label those pairs, or make their y NaN.")
     if names.size < 2:
         raise InputError("groups has one label, and a band needs two or more; label stretches of the path instead.")
     group = np.repeat((numbers % MOST_GROUPS).astype(np.uint8), np.diff(starts, append=flat.size))

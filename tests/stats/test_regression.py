@@ -102,6 +102,8 @@ def test_the_band_covers_also_when_a_path_shares_its_noise(shared):
         ([1, 2, 3, 4], {"degree": 2}, "degree"),
         ([1, 2, 3, 4], {"groups": [1, 1, 1, 1]}, "one label"),
         ([1, 2, 3, 4], {"groups": [1, 2]}, "shape"),
+        ([1, 2, 3, 4], {"groups": ["a", None, "b", "b"]}, "missing labels"),
+        ([1, 2, 3, 4], {"groups": [0, np.nan, 1, 1]}, "NaN"),
         ([1, 2, 3, 4], {"at": []}, "empty"),
         ([1, 2, 3, 4], {"confidence": 95}, "between"),
     ],
@@ -139,3 +141,26 @@ def test_the_default_band_covers_when_u_is_lognormal(truth, at):
         fit = regress(u, truth(u) + 0.3 * rng.standard_normal(u.size), at=at)
         shares.append(np.mean((fit.lower <= truth(fit.u)) & (truth(fit.u) <= fit.upper)))
     assert np.mean(shares) == pytest.approx(0.95, abs=4 * stats.sem(shares))
+
+
+@pytest.mark.parametrize("scale", [1, 0.01])
+@pytest.mark.parametrize("draw", [lambda rng, mean: rng.poisson(mean), lambda rng, mean: rng.binomial(1, mean)])
+def test_the_band_covers_where_events_are_rare(draw, scale):
+    rng, at, covered, widths = np.random.default_rng(5), np.array([-5.5, -4.0]), 0, []
+    for _ in range(100):
+        u = rng.uniform(-7, 0, 500)
+        fit = regress(u, scale * draw(rng, np.exp(u)), at=at, bandwidth=0.5)
+        covered += (fit.lower <= scale * np.exp(at)) & (scale * np.exp(at) <= fit.upper)
+        widths.append(fit.upper[0] / scale)
+    assert covered.min() >= stats.binom.ppf(1e-3, 100, 0.95)
+    assert np.median(widths) == pytest.approx(1.96**2 / 75, rel=0.25)  # Wilson's bound, for 75 effective pairs
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(500) % 10])
+@pytest.mark.parametrize(("values", "bandwidth"), [(5, 0.17), (5, 0.2), (2, 0.5), (2, 2)])
+def test_the_band_allows_for_a_bend_between_tied_values(values, bandwidth, groups):
+    u, at = np.repeat(np.arange(values), 500 // values), np.array([0.45, 0.5, 0.55])
+    y = u**2 + 0.1 * np.random.default_rng(6).standard_normal(500)
+    fit = regress(u, y, at=at, bandwidth=bandwidth, groups=groups)
+    assert np.isfinite(fit.mean[1])  # the other two points may be out of reach, and so NaN
+    assert not np.any((at**2 < fit.lower) | (fit.upper < at**2))
