@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import exprel
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_finite, require_positive
@@ -20,7 +21,8 @@ __all__ = ["RateFit", "assert_rate", "assert_self_convergence", "assert_weak_rat
 
 _LEAST_LEVELS = 3
 _RESOLVED = 5.0  # standard errors between a weak error and 0; nearer than that its logarithm is far from normal
-_EVEN_RATIOS = 0.05  # how far the logs of the ratios of steps may differ and still count as one ratio
+# How far the logs of the ratios of steps may differ. Differences of random paths cannot be corrected for it.
+_UNEVEN_RATIOS, _UNEVEN_RANDOM_RATIOS = 0.15, 0.05
 
 
 def assert_rate(
@@ -49,7 +51,7 @@ def assert_rate(
         The error of a level is (mean of errors^p)^(1/p).
     alpha
         The most that two risks may be: of calling a true claim false, and of passing an order that misses the claim
-        by `margin` or more.
+        by `margin` or more. It applies to replicates; one number a level is taken as exact.
     margin
         How far from the claim an order may lie and escape notice. The default is 15% of the claim.
     floor
@@ -102,7 +104,8 @@ def assert_self_convergence(
     Parameters
     ----------
     h : [level]
-        At least four step sizes, in any order, each the same multiple of the next to within a few per cent.
+        At least four step sizes, in any order, each about the same multiple of the next: 9, 17, 33 and 65 cells will
+        do, and 10, 20, 30 and 40 will not.
     values : [level, ...]
         The solver's result at each level: a number, or an array at the points that all the levels share.
     replicates
@@ -126,8 +129,10 @@ def assert_self_convergence(
     """
     __tracebackhide__ = True
     claim, steps = OrderClaim.of(at_least, at_most, alpha, margin), require_steps(h, least=_LEAST_LEVELS + 1)
-    steps, sizes = _differences(steps, values, require_positive("p", p), replicates=replicates)
-    return claim.require(_above_floor(strong_errors(steps, samples_by_level("values", steps, sizes), p), floor))
+    coarser, sizes = _differences(steps, values, require_positive("p", p), replicates=replicates)
+    log_ratios = _log_ratios(steps, _UNEVEN_RANDOM_RATIOS if replicates else _UNEVEN_RATIOS)
+    levels = _above_floor(strong_errors(coarser, samples_by_level("values", coarser, sizes), p), floor)
+    return claim.require(levels if replicates else _at_one_ratio(levels, log_ratios[: len(levels.h)]))
 
 
 def assert_weak_rate(
@@ -231,6 +236,30 @@ def _above_floor(levels: LevelErrors, floor: float) -> LevelErrors:
     return levels[kept]
 
 
+def _log_ratios(steps: Array, room: float) -> Array:
+    """The log of each step over the next finer one, from the coarsest. They may differ by the share `room`."""
+    logs: Array = np.diff(np.log(np.sort(steps)))[::-1]
+    if np.ptp(logs) > room * logs.min():
+        raise InputError(
+            f"The ratios between the steps run from {math.exp(logs.min()):.4g} to {math.exp(logs.max()):.4g}, so their "
+            "differences do not fall as the error does; use one ratio, such as 2, throughout."
+        )
+    return logs
+
+
+def _at_one_ratio(levels: LevelErrors, log_ratios: Array) -> LevelErrors:
+    """Rescale the differences to what they would be if every ratio r of steps were the last one.
+
+    An error C h^s gives the difference C h^s (1 - r^-s). The order s is the median local slope, found by iteration.
+    """
+    factor = np.ones_like(log_ratios)
+    for _ in range(8):  # each pass gains a digit or more
+        order = np.median(np.diff(np.log(levels.error / factor)) / np.diff(np.log(levels.h)))
+        shares = log_ratios * exprel(-max(order, 0) * log_ratios)  # (1 - r^-s) / s
+        factor = shares / shares[-1]
+    return dataclasses.replace(levels, error=levels.error / factor, left_out=levels.left_out / factor)
+
+
 def _differences(steps: Array, values: ArrayLike, p: float, *, replicates: bool) -> tuple[Array, Array]:
     """The coarser step of each two neighbouring levels, and the size of their difference: [level] or [level, path]."""
     if isinstance(values, list | tuple) and len({np.shape(level) for level in values}) > 1:
@@ -244,12 +273,6 @@ def _differences(steps: Array, values: ArrayLike, p: float, *, replicates: bool)
         raise InputError(f"values has shape {array.shape} for {len(steps)} steps; give {wanted}.")
     for level in np.flatnonzero(~np.isfinite(array).reshape(len(steps), -1).all(axis=1)).tolist():
         raise InputError(f"A value at {level_text(steps, level)} is not finite; check that the method is stable there.")
-    ratios = steps[order][:-1] / steps[order][1:]
-    if np.ptp(np.log(ratios)) > _EVEN_RATIOS * np.log(ratios).min():
-        raise InputError(
-            f"The ratios between the steps run from {ratios.min():.3g} to {ratios.max():.3g}, so their differences "
-            "do not fall as the error does; use one ratio, such as 2, throughout."
-        )
     changes = abs(np.diff(array[order], axis=0))
     changes = changes.reshape(*changes.shape[: 1 + replicates], -1)
     scale = np.maximum(changes.max(axis=-1), np.finfo(float).tiny)

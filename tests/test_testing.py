@@ -50,6 +50,7 @@ def test_exact_errors_that_reach_the_rate_pass(errors, at_least):
         (H**1.5 * (1 - H), 2, "^Too slow"),
         (H**-2, 2, "^Not converging"),
         (H**0, 2, "^Not converging"),
+        (1 + 1e-15 * np.cos(1 / H), 2, "^(Not converging|Too slow)"),
         (H**6 + 1e-13, 2, "^Error floor: .* near 1e-13"),
         (H**2 + 1e-5, 2, "^Error floor"),
         (np.array([1e-6, 1e-9, 1e-12, 2e-16, 1e-16, 4e-16, 2e-16]), 2, "^Error floor"),
@@ -285,6 +286,34 @@ def test_self_convergence_finds_the_order_with_no_exact_solution(order, shape):
 def test_self_convergence_refuses_what_it_cannot_difference(h, values, message):
     with pytest.raises(InputError, match=message):
         assert_self_convergence(h, values, at_least=1)
+
+
+@pytest.mark.parametrize("cells", [[9, 17, 33, 65], [10, 14, 20, 28, 40, 57], [100, 110, 121, 134, 148]])
+@pytest.mark.parametrize("order", [0.5, 2, 4])
+def test_self_convergence_allows_for_ratios_that_differ_a_little(cells, order):
+    h = 1 / np.array(cells)
+    assert assert_self_convergence(h, h**order, at_least=order, at_most=order).local_slopes == pytest.approx(order)
+    assert not passes(assert_self_convergence, h, h**order, at_least=1.05 * order)
+
+
+def test_a_coarse_reference_does_not_make_a_true_order_too_fast():
+    with pytest.raises(AssertionError, match=r"^Inconclusive: .* reference"):
+        assert_rate(H, H - H[-1] / 16, at_least=1, at_most=1)
+    with pytest.raises(AssertionError, match=r"^Too fast"):
+        assert_rate(H, H - H[-1] / 16, at_least=0.5, at_most=0.9)
+
+
+@pytest.mark.parametrize("errors", [H**2 + 1e-8, H**2 + 2e-5 * H, H**2 - 2e-4 * H])
+def test_a_slight_drift_is_not_extrapolated_into_the_limit(errors):
+    fit = assert_rate(H, errors, at_least=2)
+    assert fit.limit == pytest.approx(fit.local_slopes[-1])
+
+
+def test_a_floor_that_shows_in_the_last_noisy_slope_does_not_pass():
+    noise = noisy(H**0, 300, 0.4)
+    noise /= np.sqrt(np.mean(noise**2, axis=1, keepdims=True))
+    errors = np.hypot(H, 1.3 * H[-1])[:, np.newaxis] * noise  # the last slopes are 0.82 and 0.54
+    assert not passes(assert_rate, H, errors, at_least=0.7)
 
 
 def signed(mean, replicates=50_000):

@@ -10,7 +10,7 @@ from sherate._util.errors import InputError, require_finite, require_positive
 from sherate._util.evidence import Table, Verdict, cell_text
 from sherate.stats.level_errors import LevelErrors
 from sherate.stats.rate_fit import RateFit, fit_rate, step_text
-from sherate.stats.verdict import judge, slopes_text
+from sherate.stats.verdict import judge, slopes_text, tolerance
 
 # Of the claim. It keeps 1.6 from passing for 2, and a few thousand paths are enough to show an order of 1/2.
 _MARGIN = 0.15
@@ -61,7 +61,10 @@ class OrderClaim:
             found = judge(fit if sign > 0 else self._fit(levels, sign), sign * order, margin=margin)
             if found.verdict == Verdict.CONSISTENT:
                 continue
-            if found.verdict == Verdict.CONTRADICTED:
+            # A coarse reference steepens the last slopes, so a rise is too fast only if it supports a higher order.
+            steepened = sign < 0 and fit.trend in ("rising", "accelerating")
+            excused = steepened and fit.bounds.supported <= order + tolerance(order, margin)
+            if found.verdict == Verdict.CONTRADICTED and not excused:
                 cause = (
                     _too_slow(fit, order) if sign > 0 else f"Too fast: {_found(fit)}, above the claimed {order:.4g}."
                 )
@@ -110,16 +113,16 @@ def _found(fit: RateFit) -> str:
 
 
 def _floor_sign(fit: RateFit, order: float) -> str | None:
-    """Describe a last local slope that has dropped below the claim, and by over a quarter of the best one."""
+    """Describe a last local slope that has dropped below the claim, and by over a quarter of a best one near it."""
     best, last = int(np.argmax(fit.local_slopes)), fit.local_slopes[-1]
     noise = 4 * (fit.local_slope_se[best] + fit.local_slope_se[-1])
-    if last >= order or fit.local_slopes[best] <= max(0, last + noise, last / 0.75):
+    if last >= order or fit.local_slopes[best] <= max(order / 2, last + noise, last / 0.75):
         return None
     return (
         f"the local slope was {fit.local_slopes[best]:.4g} at h = {step_text(fit.h[best + 1])}, and is {last:.4g} at "
         f"h = {step_text(fit.h[-1])}, against the claimed {order:.4g}. Another error takes over near "
         f"{fit.error[-1]:.2g}. If it is rounding, give a floor above that; otherwise look at the reference solution, "
-        "a solver's tolerance, a step held fixed, or a term of lower order."
+        "a solver's tolerance, a step held fixed, an instability, or a term of lower order."
     )
 
 

@@ -238,18 +238,17 @@ def _rising(logs: LogErrors, spans: Array) -> Trend:
     credited = max(best, int(np.searchsorted(_FADING_RATES, _SLOWEST_CREDITED)))
     supported = max(logs.cover(logs.finer_half)[0], logs.cover(logs.local_slopes[-2:])[0]) - _hidden_jump(logs)
     attainable = max(logs.cover(weights, _SPANS)[1] for weights in (finest, spans[-1] + to_come[credited]))
+    limit = float((spans[-1] + to_come[credited if logs.freedom or not best else best]) @ logs.y)
     if _jumps(logs) and len(logs.x) == 3:  # one change of slope cannot show that the rise is slowing
         supported = attainable = _accelerating(logs).supported
     elif _jumps(logs):
         supported = attainable = logs.cover(finest)[0] - _JUMPS_OVERSTATED * float(_last_rise(logs) @ logs.y)
     elif rise > 0 and _gathers_pace(logs):  # a slight rise that does not slow has no limit to extrapolate to
-        attainable = logs.cover(finest, _SPANS)[1] + min(rise, _STEADY * _scale(logs))
-        if rise > _STEADY * _scale(
-            logs
-        ):  # take away the whole of a term that grows geometrically, as a reference's does
+        limit, steady = float(finest @ logs.y), _STEADY * _scale(logs)
+        attainable = logs.cover(finest, _SPANS)[1] + min(rise, steady)
+        if rise > steady:  # take away the whole of a term that grows geometrically, as a reference's does
             slowing = max(_changes(logs)[-2], 0) / rise
             supported = logs.cover(finest)[0] - rise / max(1 - slowing, _ROUNDING)
-    limit = float((spans[-1] + to_come[credited if logs.freedom or not best else best]) @ logs.y)
     return Trend("rising", limit, interval, supported, attainable, max(interval[1], attainable))
 
 
@@ -259,6 +258,9 @@ def _falling(logs: LogErrors, spans: Array) -> Trend:
     attainable = min(_highest(logs), logs.cover(spans[-1] + _SURELY_TO_COME * to_come[possible], _SPANS)[1])
     ceiling = min(logs.cover(weights, _SPANS)[1] for weights in (logs.finer_half, logs.local_slopes[-2:]))
     if abs((spans[-1] - spans[-2]) @ logs.y) <= _STEADY * _scale(logs) and best == 0:
-        attainable = _highest(logs)  # a slight fall that does not slow is rounding, which extrapolation would magnify
+        # A slight fall that does not slow is rounding, which extrapolation would magnify.
+        limit, attainable = float(spans[-1] @ logs.y), _highest(logs)
     supported = min(logs.cover(logs.finer_half)[0], attainable)
+    if _last_rise(logs) @ logs.y < -_SUSPECT * logs.standard_error(_last_rise(logs)):
+        supported = min(supported, float(logs.slope(-2) @ logs.y))  # an average would hide a floor that has just begun
     return Trend("falling", limit, interval, supported, attainable, ceiling)

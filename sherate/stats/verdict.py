@@ -72,6 +72,8 @@ def judge(fit: RateFit, claimed: float, *, margin: float, systematic: float = 0.
         remedy = f"about {max(factor, 2):,} times as many replicates would decide"
     elif fit.trend == "settled" and shift:
         remedy = f"the systematic error of {shift:.2g} must shrink before more replicates can decide"
+    elif fit.degrees_of_freedom:
+        remedy = f"{slopes_text(fit)}, so it takes finer levels to decide, or more replicates if that trend is chance"
     else:
         remedy = f"{slopes_text(fit)}, so only finer levels can decide"
     return Judgement(Verdict.INCONCLUSIVE, f"{found} against the claimed {claimed:.4g}; {remedy}.", noisy)
