@@ -178,7 +178,7 @@ class _Tile:
 
     def _record_update(self, normals: Pointer) -> None:
         routine, form, lanes = self.routine, self.form, self.form.lanes
-        if reacts := form.reaction != number(0):
+        if reacts := "u" in form.reaction.variables:
             with routine.loop(self.size, lanes) as index:  # apart from the rest, which would crowd the registers
                 (self.target + index).store(self._reaction(self._values(index)))
         with routine.loop(self.size, lanes) as index:
@@ -186,6 +186,8 @@ class _Tile:
             changes = self._differences(self.source + index, values)
             if reacts:
                 changes.append((self.target + index).load(lanes))
+            elif form.reaction != number(0):
+                changes.append(self._real("dt") * lower(form.reaction, values))
             if form.sigma is not None:
                 kick = (normals + index).load(lanes).to(form.kind) * self._real("amplitude")
                 changes.append(kick * lower(form.sigma, values))
@@ -209,8 +211,6 @@ class _Tile:
         """g = dt f(u), or NaN where the step is unstable by the secant of `simulation.stability`."""
         reaction, u = self.form.reaction, values["u"]
         dt, rate = self._real("dt"), lower(reaction, values)
-        if "u" not in reaction.variables:
-            return dt * rate
         later = lower(reaction, {**values, "u": u + dt * rate})
         excess = rate * (rate * (1 - self._real("slack")) - later)  # f^2 (dt s - slack)
         trusted = abs(rate).choose(">", self._real("negligible"), excess, 0)
