@@ -21,9 +21,11 @@ from sherate._util.arrays import Array
 TAIL_PHASE = 40.0
 ROUNDING = 32 * math.ulp(1.0)  # of a sum of special functions, relative to the sum of their sizes
 
-_PANEL_PHASE = 7.0
+_PANEL_PHASE = 7.0  # radians of a wave in one panel: about a period
 # Edges of panels in log x, past an integrand's last scale: only powers are left there, so the panels may grow.
 _BEYOND = np.array([0.0, 0.7, 1.6, 3.0, 5.0, 8.0, 13.0, 20.0, 28.0, 38.0])
+
+_legendre = cache(leggauss)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Integral:
 
 @dataclass(frozen=True)
 class Rule:
+    """`nodes[node]`, and `weights[2, node]` of the fine rule and the coarse one, each 0 at the other's nodes."""
+
     nodes: Array
     weights: Array
 
@@ -54,7 +58,7 @@ def join(rules: Sequence[Rule]) -> Rule:
 
 @cache
 def _pair(fine: int, coarse: int, *, half_line: bool = False) -> Rule:
-    family = laggauss if half_line else leggauss
+    family = laggauss if half_line else _legendre
     (fine_nodes, fine_weights), (coarse_nodes, coarse_weights) = family(fine), family(coarse)
     weights = np.zeros((2, fine + coarse))
     weights[0, :fine], weights[1, fine:] = fine_weights, coarse_weights
@@ -63,9 +67,15 @@ def _pair(fine: int, coarse: int, *, half_line: bool = False) -> Rule:
 
 def gauss(count: int, low: Array | float = 0.0, high: Array | float = 1.0) -> tuple[Array, Array]:
     """Gauss-Legendre nodes and weights on [low, high], along a new last axis."""
-    rule = _pair(count, 1)
+    nodes, weights = _legendre(count)
     start, half = np.asarray(low)[..., None], (np.asarray(high) - low)[..., None] / 2
-    return start + half * (1 + rule.nodes[:count]), half * rule.weights[0, :count]
+    return start + half * (1 + nodes), half * weights
+
+
+def crowded_gauss(count: int, power: int) -> tuple[Array, Array]:
+    """`gauss` on [0, 1] in the variable x^(1 / power), for an integrand with fractional powers of x at 0."""
+    roots, weights = gauss(count)
+    return roots**power, power * roots ** (power - 1) * weights
 
 
 def panels(edges: Array) -> Rule:
@@ -86,6 +96,7 @@ def between(low: float, high: float, *, frequency: float = 0.0, ratio: float = 2
 
     No panel's ends are in a higher `ratio`: 2 resolves exp(-c x^2) for every c, and 4 resolves exp(-c x).
     """
+    # Panels are even in log x up to `turn`, and even in x after it.
     turn = min(max(_PANEL_PHASE / frequency, low), high) if frequency else high
     span = math.log(turn / low)
     count = math.ceil(span / math.log(ratio))
@@ -104,6 +115,7 @@ def _beyond(direction: int) -> Rule:
 
 
 def _to_limit(scale: float, direction: int, order: float) -> Rule:
+    """From `scale` to 0 (`direction` -1) or infinity (+1). One node at the last edge integrates the power beyond it."""
     unit, last = _beyond(direction), math.exp(direction * _BEYOND[-1])
     rule = join([unit, Rule(np.array([last]), np.full((2, 1), last / order))])
     return Rule(rule.nodes * scale, rule.weights * scale)
@@ -143,7 +155,7 @@ def sphere(dim: int, order: int) -> tuple[Array, Array]:
     from scipy.integrate import lebedev_rule
 
     directions, weights = lebedev_rule(order)
-    half = np.array([1, math.e, math.pi]) @ directions > 0
+    half = np.array([1, math.e, math.pi]) @ directions > 0  # one of each opposite pair; no node is on this plane
     return directions.T[half], weights[half] / (2 * math.pi)
 
 

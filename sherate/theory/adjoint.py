@@ -1,7 +1,15 @@
-"""The fundamental solution and its integrals for coefficients that depend on place.
+"""The fundamental solution and its integrals, for coefficients that depend on place.
 
-Each is a linear functional of the solution, so one backward sweep of the adjoint scheme gives its weights on the field
-at every earlier time. The sweep is repeated on finer lattices and extrapolated.
+Each is a linear functional F of the solution. Its *kernel* K(., r), the weight that F gives to the field at an earlier
+time r, solves the adjoint equation backwards in time, so one *sweep* gives it at every r. With |K|^2 for the integral
+of K(y) gamma(y - y') K(y'),
+
+    F = u(x, t)                                 Gamma(x, t; z, r) = K(z, r)
+    F = X                                       E X^2 = int |K(., r)|^2 dr, and the u0 term is int K(z, 0) u0(z) dz
+    F_r = h^-2 int int_B u(y, s + h^2) dy ds    m^2 = int |K_r(., r)|^2 dr, as in (6) and (7)
+
+The last is over the window's s in [r - h^2, r]. `lattice` makes the sweep on a `patch`, a box that holds all the heat,
+at each refinement n, and the results are extrapolated.
 """
 
 import math
@@ -18,18 +26,18 @@ from sherate.model.expression import Expression
 from sherate.model.filter import Differenced, Filter, Stage
 from sherate.model.grid import Grid
 from sherate.model.operator import Operator
-from sherate.numerics.quadrature import Integral, gauss
-from sherate.theory.gaussian_kernel import ball_modes, initial_values
+from sherate.numerics.quadrature import Integral, crowded_gauss, gauss
+from sherate.theory.gaussian_kernel import ball_modes, initial_values, noise_times
 from sherate.theory.lattice import Lattice, adjoint_kernels, noise_norm
 from sherate.theory.patch import Patch, extrapolated, survey
-from sherate.theory.setting import Setting, unit_ball_volume
+from sherate.theory.setting import Setting
 
 _SETTLING = 2.0  # in units of cell^2 / a: after so long, a kernel holds nothing that cells twice as large would miss
 _U0_SITES = (2**16, 2**9, 2**6)  # along each axis; u0 may be rougher than the kernel
 
 
 def _sweep(filter: Filter, lattice: Lattice, t0: float, last: int) -> Iterator[Array]:
-    """Yield the filter's weights on each frame, from its latest back to frame `last`. Frame 0 is at time `t0`."""
+    """Yield the filter's kernel at each frame, from its latest back to frame `last`. Frame 0 is at time `t0`."""
     middle = np.full((1, lattice.grid.dim), lattice.grid.nx // 2)
     kernels = adjoint_kernels(filter, lattice, t0, middle, (1 - last) * lattice.dt)
     return (kernel[0] for kernel in islice(kernels, filter.frames.stop - last))
@@ -63,26 +71,21 @@ def adjoint_density(operator: Operator, x: Array, t: float, z: Array, r: float) 
 
 def _over_simple(setting: Setting, value: Array, error: Array) -> Integral:
     """Scale the variance of a mean over the window to that of its integral, over `setting.simple_sq`."""
-    scale = (unit_ball_volume(setting.dim) * setting.eps**setting.dim) ** 2 / setting.simple_sq * setting.eps**2
+    scale = setting.volume / setting.simple_sq * setting.volume  # the square alone may underflow
     return Integral(float(value) * scale, float(error) * scale)
 
 
 def adjoint_m_sq(setting: Setting, operator: Operator, x0: Array) -> Integral:
     """Return m^2 of (7) or (9) over its limit `setting.simple_sq`. Each time r of (6) takes a sweep of length h^2."""
     delta, steps = setting.h**2, setting.duration
-    found = survey(operator, x0, setting.eps, setting.t0 + setting.eps + delta, delta)
+    found = survey(operator, x0, setting.eps, setting.end, delta)
     cell = min(found.cell(delta), setting.eps)
     patch = Patch.covering(operator, x0, found.extremes, cell=cell, reach=found.reach, span=delta)
 
     def times(n: int) -> list[tuple[float, float, float, float]]:
-        """In units of h^2: r - t0, its weight, and the range of s + h^2 - r."""
-        edges = [(root**2, 2 * root * weight) for root, weight in zip(*gauss(4 + n // 2), strict=True)]
-        middle = zip(*gauss(2 + n if "t" in operator.variables else 1, 1.0, steps), strict=True)
-        return [
-            *((1 - edge, weight, edge, 1.0) for edge, weight in edges),
-            *((r, weight, 0.0, 1.0) for r, weight in middle),
-            *((steps + 1 - edge, weight, 0.0, edge) for edge, weight in edges),
-        ]
+        """The `noise_times` at refinement `n`. Between the ends one serves, unless the coefficients depend on t."""
+        between_ends = gauss(2 + n if "t" in operator.variables else 1, 1.0, steps)
+        return list(zip(*noise_times(steps, crowded_gauss(4 + n // 2, 2), between_ends), strict=True))
 
     def solve(n: int) -> float:
         lattice, frames, total = patch.lattice(n), patch.steps * n**2, 0.0
@@ -93,18 +96,20 @@ def adjoint_m_sq(setting: Setting, operator: Operator, x0: Array) -> Integral:
             total += weight * float(noise_norm(kernel, lattice.grid, setting.noise))
         return total / steps / setting.eps
 
+    sweeps = len(times(4))  # at a typical refinement, to reckon the cost
     remedy = "bring eps nearer to h, or lower both"
-    return _over_simple(setting, *extrapolated(solve, [patch] * len(times(4)), remedy))
+    return _over_simple(setting, *extrapolated(solve, [patch] * sweeps, remedy))
 
 
 def _window_patches(setting: Setting, operator: Operator, x0: Array) -> list[Patch]:
     """The window, and then the past back to time 0 on ever larger cells."""
-    h, end = setting.h, setting.t0 + setting.eps + setting.h**2
-    overall = survey(operator, x0, setting.eps + 3 * h, end, end)
-    cell = h / max(round(h / min(overall.cell(h**2), setting.eps)), 1)
+    h, end = setting.h, setting.end
+    overall = survey(operator, x0, setting.reach, end, end)
+    cell = h / max(round(h / min(overall.cell(h**2), setting.eps)), 1)  # h is a whole number of cells
 
     def covering(cell: float, span: float, age: float) -> Patch:
-        reach = survey(operator, x0, setting.eps + 3 * h, end, age).reach
+        """A patch for `span` of time, which begins `age` before the end of the window."""
+        reach = survey(operator, x0, setting.reach, end, age).reach
         return Patch.covering(operator, x0, overall.extremes, cell=cell, reach=reach, span=span)
 
     age = setting.eps + h**2
@@ -120,18 +125,22 @@ def _window_patches(setting: Setting, operator: Operator, x0: Array) -> list[Pat
 
 
 def _window_kernels(setting: Setting, patches: list[Patch], n: int) -> Iterator[tuple[Array, Lattice, float]]:
-    """Yield the weights of the window's mean of L^h u on each frame back to time 0, and the length of its step."""
+    """Yield the kernel of the window's mean of L^h u at each frame back to time 0, its lattice, and its weight dr.
+
+    Each patch starts from the last kernel of the one before. That kernel comes twice, so the first time its dr is 0.
+    """
     lattice, start = patches[0].lattice(n), setting.t0
     lag, frames = round(setting.h**2 / lattice.dt), setting.eps / lattice.dt
     ball = _ball(lattice.grid, setting.eps) / frames
     in_space = Differenced(lattice.operator, round(setting.h / lattice.grid.dx), setting.stencil)
     filter = Filter.window_sum(ball, frames, lag, lattice.dt, in_space)
     for index, patch in enumerate(patches):
-        lattice, steps = patch.lattice(n), patch.steps * n**2 if index else 0
+        in_past = index > 0
+        lattice, steps = patch.lattice(n), patch.steps * n**2 if in_past else 0  # before `start`
         for frame, kernel in zip(count(filter.frames.stop - 1, -1), _sweep(filter, lattice, start, -steps)):
             yield kernel, lattice, lattice.dt * (frame > -steps)
         start -= steps * lattice.dt
-        if index:  # the next patch has cells twice as large
+        if in_past:  # the next patch has cells twice as large: keep the centre, and every other site from it
             kernel = kernel[(slice(patch.half * n % 2, None, 2),) * setting.dim] * 2**setting.dim
         filter = Filter((Stage(kernel),))
 
@@ -146,6 +155,7 @@ def adjoint_second_moment(setting: Setting, operator: Operator, x0: Array) -> In
             for kernel, lattice, dt in _window_kernels(setting, patches, n)
         )
 
+    # Each patch counts twice in the cost, for its steps and for its norms.
     return _over_simple(setting, *extrapolated(solve, patches * 2, "raise h, or lower eps"))
 
 
@@ -163,5 +173,4 @@ def adjoint_initial_term(setting: Setting, operator: Operator, u0: Expression, x
         return np.array([terms.sum(), abs(terms).sum()])  # the second sets the scale of the accuracy asked
 
     value, error = extrapolated(solve, patches, "raise h, or lower eps")
-    volume = unit_ball_volume(setting.dim) * setting.eps ** (setting.dim + 1)
-    return Integral(volume * float(value[0]), volume * float(error[0]))
+    return Integral(setting.volume * float(value[0]), setting.volume * float(error[0]))

@@ -1,6 +1,6 @@
 """The normalizers as finite sums of hypergeometric functions, in mpmath at any precision.
 
-Lengths are in units of h and times in units of h^2. Multiplied out, the integrand of the Bessel form is a sum of
+The units and the symbols lam, q, ff, fg and gg are those of `bessel_form`. Multiplied out, its integrand is a sum of
 
     k^(beta - 1) (ik)^-n exp(-a t k^2) exp(i w k).
 
@@ -11,7 +11,7 @@ cancel by many digits. The loss is measured, and the working precision raised to
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -31,6 +31,7 @@ Context: TypeAlias = Any  # an mpmath context of our own, so that threads and th
 Number: TypeAlias = Any
 
 _GUARD_DIGITS = 15
+_SAME_VALUE = 1e-9  # how far a formula's precise value may be from its double, relatively
 _LITERAL = re.compile(r"(?<![\w.])(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][-+]?\d+)?(?!\w)")
 _MPMATH_NAMES = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _MPMATH_NAMES |= {"absolute": "fabs", "arctan": "atan"}
@@ -63,6 +64,7 @@ def _term(n: int = 0, t: Number = 0, w: Number = 0) -> _Terms:
 
 
 def context(digits: int) -> Context:
+    """A new mpmath context that works to so many digits."""
     mp = mpmath.MPContext()
     mp.dps = digits
     return mp
@@ -80,7 +82,10 @@ def gaussian_wave(mp: Context, mu: Number, dim: int, distance: Number, s: Number
 
 
 def solution_covariance(mp: Context, beta: float | None, dim: int, distance: Number, s: Number, t: Number) -> Number:
-    """Cov(u(x, s), u(y, t)) at this `distance`, for the heat equation with a = 1/2, sigma = 1 and u0 = 0."""
+    """Cov(u(x, s), u(y, t)) at this `distance`, for the heat equation with a = 1/2, sigma = 1 and u0 = 0.
+
+    A mode contributes (exp(-k^2 |t - s| / 2) - exp(-k^2 (t + s) / 2)) / k^2.
+    """
     noise = scale_free(beta, dim)
     mu, s, t = mp.mpf(noise.exponent) - 2, mp.mpf(s), mp.mpf(t)
     near, far = (gaussian_wave(mp, mu, dim, distance, time / 2) for time in (abs(t - s), t + s))
@@ -114,7 +119,7 @@ def _exact_value(mp: Context, what: str, formula: Formula, double: float) -> Num
 
     with suppress(ZeroDivisionError, TypeError):  # a part that only rounding had kept finite or real
         value = evaluate(parse(_LITERAL.sub(name, formula), values, what))
-        if abs(mp.mpf(value) - double) <= 1e-9 * double:
+        if abs(mp.mpf(value) - double) <= _SAME_VALUE * double:
             return value
     raise InputError(f"The value of {what} changes with the precision; write it without cancellation.")
 
@@ -132,39 +137,55 @@ def _ball_and_sphere(dim: int, radius: Number, distance: Number) -> _Terms:
     return ball * ball * ((cos if dim == 1 else sinc)(distance) if distance else _term())
 
 
-def _summands(mp: Context, setting: Setting, kind: str, formulas: Mapping[str, Formula]) -> list[Number]:
-    doubles = {"h": setting.h, "eps": setting.eps, "beta": setting.noise.exponent, "t0": setting.t0}
-    doubles["diffusivity"] = setting.diffusivity
-    h, eps, beta, t0, a = (_exact_value(mp, name, formulas.get(name, value), value) for name, value in doubles.items())
-    dim, radius, steps, past = setting.dim, eps / h, max(eps / h**2, mp.one), t0 / h**2
+def _time_integrals(a: Number, steps: Number, past: Number) -> tuple[_Terms, _Terms, _Terms]:
+    """ff, fg and gg."""
     one = _term()
     over_lam: _Terms = _term(2) * (-1 / a)
 
-    def phi(time: float) -> _Terms:
+    def once(time: float) -> _Terms:
+        """exp(-lam t), integrated from 0 to `time`."""
         return (one - _term(t=time)) * over_lam
 
-    def psi(time: float) -> _Terms:
-        return (one * time - phi(time)) * over_lam
+    def twice(time: float) -> _Terms:
+        """`once`, integrated from 0 to `time`."""
+        return (one * time - once(time)) * over_lam
 
-    ff = phi(1) * phi(1) * steps - (phi(2) - _term(t=1) * 2) * over_lam * over_lam
+    ff = once(1) * once(1) * steps - (once(2) - _term(t=1) * 2) * over_lam * over_lam
+    fg = (twice(steps - 1) - twice(steps + 1) + once(1) * (2 * steps)) * over_lam * 0.5
+    gg = (twice(steps) * 2 - _term(t=2 * past) * once(steps) * once(steps)) * over_lam * 0.5
+    return ff, fg, gg
+
+
+def _integrated_waves(mp: Context, terms: _Terms, beta: Number, a: Number) -> Iterator[Number]:
+    """The integral of k^(beta - 1) times each term, together with its mirror image at -w.
+
+    The pair is 2 cos(w k) for even n, and 2 i w k sinc(w k) for odd n: a plane wave's mean in dimension 1, or 3.
+    """
+    for (n, t, w), value in terms.parts.items():
+        if w >= 0 and value:
+            odd = n % 2
+            wave = gaussian_wave(mp, beta - n + odd, 3 if odd else 1, w, a * t) * (w if odd else 1)
+            yield (-1) ** (n // 2) * (2 if w else 1) * value * wave
+
+
+def _summands(mp: Context, setting: Setting, kind: str, formulas: Mapping[str, Formula]) -> list[Number]:
+    """The terms whose sum is the normalizer of this `kind`."""
+    doubles = {"h": setting.h, "eps": setting.eps, "beta": setting.noise.exponent, "t0": setting.t0}
+    doubles["diffusivity"] = setting.diffusivity
+    h, eps, beta, t0, a = (_exact_value(mp, name, formulas.get(name, value), value) for name, value in doubles.items())
+    dim, radius, steps = setting.dim, eps / h, max(eps / h**2, mp.one)
+    ff, fg, gg = _time_integrals(a, steps, t0 / h**2)
     summands = [
         (-1) ** (n // 2) * value * _gaussian_ball(mp, beta - n, dim, radius, a * t)
-        for (n, t, _), value in (one * steps if kind == "simple" else ff).parts.items()
+        for (n, t, _), value in (_term() * steps if kind == "simple" else ff).parts.items()
     ]
-    if kind == "exact":
-        fg = (psi(steps - 1) - psi(steps + 1) + phi(1) * (2 * steps)) * over_lam * 0.5
-        gg = (psi(steps) * 2 - _term(t=2 * past) * phi(steps) * phi(steps)) * over_lam * 0.5
-        decayed = one - _term(t=1)
-        for distance_sq, (single, double) in stencil_shells(setting.stencil, dim).items():
-            in_time = fg * (-2 * a * single) + gg * (decayed * (2 * a * single) + one * (a**2 * double))
+    if kind == "exact":  # add 2 <Re q> fg + <|q|^2> gg, where q = -decayed - a s and s is the stencil's symbol
+        decayed = _term() - _term(t=1)
+        for distance_sq, (in_s, in_s_sq) in stencil_shells(setting.stencil, dim).items():
+            in_time = fg * (-2 * a * in_s) + gg * (decayed * (2 * a * in_s) + _term() * (a**2 * in_s_sq))
             if not distance_sq:
                 in_time += decayed * (gg * decayed - fg * 2)
-            # Each wave's mirror image adds as much again.
-            for (n, t, w), value in (in_time * _ball_and_sphere(dim, radius, mp.sqrt(distance_sq))).parts.items():
-                if w >= 0 and value:
-                    odd = n % 2
-                    wave = gaussian_wave(mp, beta - n + odd, 3 if odd else 1, w, a * t) * (w if odd else 1)
-                    summands.append((-1) ** (n // 2) * (2 if w else 1) * value * wave)
+            summands += _integrated_waves(mp, in_time * _ball_and_sphere(dim, radius, mp.sqrt(distance_sq)), beta, a)
     half_dim = mp.mpf(dim) / 2
     volume = mp.pi**half_dim / mp.gamma(half_dim + 1) * eps**dim
     scale = setting.noise.radial_constant(mp, beta) * volume**2 * h ** (2 - beta)
@@ -179,7 +200,7 @@ def precise_m_sq(setting: Setting, kind: str, digits: int, formulas: Mapping[str
     require_count("digits", digits, most=MAX_DIGITS)
     if kind == "exact" and setting.dim == 2:
         raise InputError("The exact normalizer has no closed form in dimension 2; leave out digits.")
-    lost = 3 * math.ceil(math.log10(setting.duration)) + 5
+    lost = 3 * math.ceil(math.log10(setting.duration)) + 5  # a first guess at the digits that cancel
     while True:
         mp = context(digits + lost + _GUARD_DIGITS)
         summands = _summands(mp, setting, kind, formulas or {})
@@ -187,4 +208,4 @@ def precise_m_sq(setting: Setting, kind: str, digits: int, formulas: Mapping[str
         measured = mp.log10(mp.fsum(summands, absolute=True) / abs(total)) if total else mp.dps
         if measured <= lost:
             return total
-        lost = int(measured) + 5 if measured < mp.dps - 5 else 2 * mp.dps
+        lost = int(measured) + 5 if measured < mp.dps - 5 else 2 * mp.dps  # if all were lost, the measure is too low

@@ -1,7 +1,16 @@
-"""The fundamental solution of (2) for coefficients that are constant or depend on t alone.
+"""The fundamental solution of (2), the normalizer and the u0 term, for coefficients that do not depend on place.
 
-Gamma(x, t; z, r) is then the normal density in z with mean x + int_r^t b and covariance 2 int_r^t a. Each Fourier mode
-evolves by itself, so the normalizer and the u0 term of (5) are quadratures whose cost does not depend on h.
+Gamma(x, t; z, r) is then the normal density in z with mean x + int_r^t b and covariance 2 int_r^t a. From time r to
+time t it multiplies the Fourier mode xi by
+
+    G(r, t) = exp(-xi . (int_r^t a) xi + i xi . int_r^t b).
+
+So m^2 is the Bessel form with f(r) = h^-2 int G(r, s + h^2) ds, over the window's s in [r - h^2, r], taken along each
+direction in turn. The u0 term of (5) is a sum over the modes u0(xi) of u0 about x0:
+
+    |B| sum_xi u0(xi) ball(eps |xi|) int G(0, s) [(G(s, s + h^2) - 1) / h^2 - S^h(xi, s)] ds,    t0 < s < t0 + eps.
+
+The cost of neither depends on h.
 """
 
 import math
@@ -22,9 +31,9 @@ from sherate._util.progress import track
 from sherate.model.expression import Expression
 from sherate.model.grid import coordinates, describe_site
 from sherate.model.operator import Operator
-from sherate.numerics.quadrature import ROUNDING, Integral, gauss, refined, sphere
+from sherate.numerics.quadrature import ROUNDING, Integral, crowded_gauss, gauss, refined, sphere
 from sherate.theory.bessel_form import radial_integral
-from sherate.theory.setting import Setting, unit_ball_volume
+from sherate.theory.setting import Setting
 from sherate.theory.spectrum import ball
 
 _TOLERANCES = (1e-9, 1e-8, 1e-6)  # by dimension; the change from a coarser rule, far above the true error
@@ -35,6 +44,8 @@ _SAMPLES = (  # sites along each axis, and nodes in time, by dimension
     ((2**6, 16), (2**8, 24), (2**9, 32)),
     ((2**5, 12), (48, 16), (96, 20)),
 )
+_CROWDING = 3  # of the nodes in time toward a lag of 0, where the integrands have fractional powers
+_FADE = 22  # erfc(_FADE / 4) is below 1e-14, so u0 is intact within its reach, and gone half as far again
 
 
 def heat_kernel(x: Array | float, t: Array | float) -> Array:
@@ -61,12 +72,14 @@ def gaussian_density(operator: Operator, x: Array, t: float, z: Array, r: float)
     precision = np.linalg.inv(covariance)
     exponent = np.einsum("...i,ij,...j", offset, precision, offset) / 2
     density = np.exp(-exponent) / math.sqrt(np.linalg.det(2 * math.pi * covariance))
+    # To first order, an error in the mean or the covariance changes the log density by no more than this.
     stiffness = np.linalg.norm(precision)
     relative = (1 + exponent) * (error * (2 * stiffness + math.sqrt(stiffness)) + ROUNDING)
     return np.asarray(density), np.asarray(density * relative)
 
 
 def initial_values(u0: Expression, axes: tuple[Array, ...]) -> Array:
+    """u0 at the sites of `axes`, unless it is unbounded there."""
     values = u0(**coordinates(axes))
     if not (bounded := abs(values) < 1e100).all():
         raise InputError(f"u0 is not finite at {describe_site(axes, int(bounded.argmin()))}; give a bounded u0.")
@@ -76,28 +89,32 @@ def initial_values(u0: Expression, axes: tuple[Array, ...]) -> Array:
 def ball_modes(sites: int, dx: float, radius: float, dim: int) -> tuple[list[Array], Array]:
     """The frequencies of a torus, and at each the Fourier transform of a ball over its volume."""
     xi = list(coordinates((2 * np.pi * np.fft.fftfreq(sites, dx),) * dim).values())
-    return xi, ball(1.0, dim, 1).whole(np.sqrt(sum((radius * part) ** 2 for part in xi) + 1e-40))
+    return xi, ball(1.0, dim, 1).whole(np.sqrt(sum((radius * part) ** 2 for part in xi) + 1e-40))  # not 0 / 0
 
 
-def _cubed(count: int) -> tuple[Array, Array]:
-    """A rule on [0, 1] whose nodes crowd towards 0, where the integrands have fractional powers."""
-    nodes, weights = gauss(count)
-    return nodes**3, 3 * nodes**2 * weights
+def noise_times(
+    steps: float, at_ends: tuple[Array, Array], between_ends: tuple[Array, Array]
+) -> tuple[Array, Array, Array, Array]:
+    """A rule for the times r of the noise in (6), in units of h^2 from t0, for a window of so many `steps`.
+
+    Return r, its weights, and at each r the least and the greatest lag tau = s + 1 - r over the window's s. That range
+    is [0, 1] but in the first and last steps, where the rule `at_ends` is laid backwards from r = 1 and r = steps + 1.
+    """
+    (edge, edge_weights), (middle, middle_weights) = at_ends, between_ends
+    low = np.r_[edge, np.zeros(middle.size + edge.size)]
+    high = np.r_[np.ones(edge.size + middle.size), edge]
+    return np.r_[1 - edge, middle, steps + 1 - edge], np.r_[edge_weights, middle_weights, edge_weights], low, high
 
 
 def _lags(setting: Setting, operator: Operator, count: int) -> tuple[Array, Array, Array]:
-    """Weights over r and over tau = s + h^2 - r in (6), and the coefficients integrated from r to r + tau.
-
-    Times are in units of h^2.
-    """
-    (edge, edge_weights), (middle, middle_weights) = _cubed(count), gauss(count, 1.0, setting.duration)
-    zeros, ones = np.zeros(count), np.ones(count)
-    r = np.concatenate([1 - edge, middle, setting.duration + 1 - edge])
-    low, high = np.concatenate([edge, zeros, zeros])[:, None], np.concatenate([ones, ones, edge])[:, None]
-    times, weights = gauss(count // 2, 0.0, low + (high - low) * edge)
+    """The weights [r] and [r, tau] of a rule for (6), and `_coefficients` integrated from r to r + tau at its nodes."""
+    unit, unit_weights = crowded_gauss(count, _CROWDING)
+    r, r_weights, low, high = noise_times(setting.duration, (unit, unit_weights), gauss(count, 1.0, setting.duration))
+    width = (high - low)[:, None]
+    times, weights = gauss(count // 2, 0.0, low[:, None] + width * unit)
     values = _coefficients(operator, setting.t0 + setting.h**2 * (r[:, None, None] + times))
     totals = np.einsum("rsn,rsnij->rsij", weights, values)
-    return np.concatenate([edge_weights, middle_weights, edge_weights]), (high - low) * edge_weights, totals
+    return r_weights, width * unit_weights, totals
 
 
 def _along(setting: Setting, direction: Array, r_weights: Array, tau_weights: Array, totals: Array) -> Integral:
@@ -107,6 +124,7 @@ def _along(setting: Setting, direction: Array, r_weights: Array, tau_weights: Ar
 
     def integrand(k: Array, weights: Array) -> Array:
         def mode(k: Array) -> Array:
+            """f[k, r]."""
             exponent = np.multiply.outer(-(k**2), spread) + (np.multiply.outer(1j * k, shift) if shift.any() else 0)
             return np.asarray(np.einsum("krs,rs->kr", np.exp(exponent), tau_weights))
 
@@ -148,8 +166,9 @@ def gaussian_initial_term(setting: Setting, operator: Operator, u0: Expression, 
         return np.tensordot(weights, _coefficients(operator, start + times), 1)
 
     def sampled(sites: int, count: int) -> Integral:
+        """On a torus of side 3 `reach`, with `count` nodes in time."""
         offsets = np.fft.fftfreq(sites, 1 / (3 * reach))
-        fade = erfc((abs(offsets) / reach - 1.25) * 22) / 2  # so that u0 has no jump on the torus
+        fade = erfc((abs(offsets) / reach - 1.25) * _FADE) / 2  # so that u0 has no jump on the torus
         values = initial_values(u0, tuple(centre + offsets for centre in x0))
         values = math.prod(coordinates((fade,) * dim).values(), start=values)
         xi, window = ball_modes(sites, 3 * reach / sites, setting.eps, dim)
@@ -159,16 +178,17 @@ def gaussian_initial_term(setting: Setting, operator: Operator, u0: Expression, 
         ]
 
         def exponent(total: Array) -> Array:
+            """log G, from the integrated coefficients."""
             return np.asarray(sum(xi[i] * (1j * total[-1, i] - sum(map(mul, total[i], xi))) for i in range(dim)))
 
         value, rounding = 0.0, 0.0
-        for lag, weight in zip(*_cubed(count), strict=True):
+        for lag, weight in zip(*crowded_gauss(count, _CROWDING), strict=True):
             stop_if_abandoned()
             s, modes = t0 + lag * setting.eps, spectrum * np.exp(exponent(before + integrated(t0, lag * setting.eps)))
             in_time = np.expm1(exponent(integrated(s, h**2))) / h**2
             value += weight * np.sum(modes * (in_time - sum(rate(t=s) * symbol for rate, symbol in symbols))).real
+            # The symbol of S^h is a sum of terms 1 / (k h) times its own size.
             rounding += weight * np.sum(abs(modes * in_time) * (1 + 1 / (1 / reach + k) / h))
-        volume = unit_ball_volume(dim) * setting.eps ** (dim + 1)
-        return Integral(float(volume * value), float(volume * rounding) * 1e-15)
+        return Integral(float(setting.volume * value), float(setting.volume * rounding) * 1e-15)
 
     return refined(starmap(sampled, _SAMPLES[dim - 1]), _TOLERANCES[dim - 1])

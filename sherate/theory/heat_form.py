@@ -1,12 +1,15 @@
-"""The heat-kernel form of the normalizer (7) or (9). It shares no formula with the Bessel form.
+"""The heat-kernel form of the normalizer (7) or (9). It shares no formula with the Bessel form, and so checks it.
 
-With delta = h^2 and p the heat kernel, the semigroup property turns (7) into
+With times in units of h^2, a window of N steps and the heat kernel p, the semigroup property turns (7) into
 
-    m^2 = delta^-2 int_0^(2 delta) K(tau) (eps w - w^2 / 2) dtau,    w = min(tau, 2 delta - tau),
+    m^2 = h^2 int_0^2 K(tau) (N w - w^2 / 2) dtau,    w = min(tau, 2 - tau),
     K(tau) = int_B int_B (gamma * p_tau)(y - y') dy dy'.
 
-For white noise K is the heat left in the ball B at time tau. The Riesz kernel is the fractional integral of p over
-time, of order (d - beta)/2. Moved onto the weight, that leaves one integral of the same heat content in every case.
+For white noise K is |B| times the *heat content*, the share of the heat in the ball B that is still there at time tau.
+The Riesz kernel is a multiple of the fractional integral of p over time, of order (d - beta)/2. Moved onto the weight,
+
+    m^2 = constant int_0^inf content(tau) I[N w - w^2 / 2](tau) dtau,
+    I[f](tau) = int_0^tau f(s) (tau - s)^(order - 1) ds / Gamma(order).
 """
 
 import math
@@ -32,6 +35,7 @@ from sherate.theory.setting import Setting, ball_spectrum_moment, unit_ball_volu
 
 @cache
 def _content_series(dim: int) -> Array:
+    """The power series of `heat_content` / x^(dim / 2), a hypergeometric 2F2."""
     j, half = np.arange(24), dim / 2
     ratios = -2 * (half + j) * (half + 0.5 + j) / ((half + 1 + j) * (dim + 1 + j) * (j + 1))
     return np.cumprod([0.5**half / math.gamma(half + 1), *ratios])
@@ -54,14 +58,17 @@ def heat_content(x: Array, dim: int) -> Array:
 
 
 def _weights(tau: Array, order: float) -> Array:
-    """The fractional integrals of `order` of w and of w^2 / 2, with tau in units of h^2."""
+    """[2, tau]: I[w] and I[w^2 / 2].
+
+    With the ramps r_j = max(tau - j, 0), w = r_0 - 2 r_1 + r_2 and w^2 = r_0^2 - 4 r_1 - r_2^2. I raises their powers.
+    """
     near = tau < 4
-    first, second, third = (np.maximum(tau[near] - knot, 0) for knot in range(3))
-    linear = [piece ** (1 + order) / math.gamma(2 + order) for piece in (first, second, third)]
+    ramps = [np.maximum(tau[near] - knot, 0) for knot in range(3)]
+    raised = [ramp ** (1 + order) / math.gamma(2 + order) for ramp in ramps]
     weights = np.empty((2, tau.size))
-    weights[0, near] = linear[0] - 2 * linear[1] + linear[2]
-    weights[1, near] = (first * linear[0] - third * linear[2]) / (2 + order) - 2 * linear[1]
-    if not near.all():  # far from the knots those differences cancel, so expand in the moments
+    weights[0, near] = raised[0] - 2 * raised[1] + raised[2]
+    weights[1, near] = (ramps[0] * raised[0] - ramps[2] * raised[2]) / (2 + order) - 2 * raised[1]
+    if not near.all():  # far from the knots those differences cancel, so expand in the moments about tau = 1
         j, distance = np.arange(0, 34, 2)[:, None], tau[~near] - 1
         moments = 2 / ((j + 1) * (j + 2)) / np.hstack([np.ones_like(j), j + 3])
         series = power_series(binom(order - 1, j) * moments, distance**-2.0)
@@ -75,7 +82,10 @@ def _after(knot: float, rule: Rule) -> Rule:
 
 @lru_cache(maxsize=256)
 def _rule(beta: float, dim: int, scale: int) -> tuple[Array, Array]:
-    """For heat that leaves the ball after about 16^scale steps: 1 / tau, and fine and coarse weights for `_weights`."""
+    """Return 1 / tau at the nodes, and the weights [4, node] of a fine and a coarse rule times the two `_weights`.
+
+    One rule serves every ball that heat leaves after about 16^scale steps, so it can be kept.
+    """
     early, late = 16.0 ** min(scale - 2, -1), 16.0 ** max(scale + 1, 1)
     order = (dim - beta) / 2
     if order == 0:  # with no fractional integral the integrand is smooth in the root of tau, and ends at 2
@@ -100,6 +110,7 @@ def heat_m_sq(setting: Setting) -> Integral:
     order = (dim - beta) / 2
     if order == 0:
         return Integral(value, error)
+    # gamma = riesz int_0^inf v^(order - 1) p_v dv / Gamma(order), where p_v is the normal density of variance v.
     riesz = math.gamma(order) * (2 * math.pi) ** (dim / 2) * 0.5 ** (beta / 2) / math.gamma(beta / 2)
     limit = setting.noise.radial_constant() * unit_ball_volume(dim) * ball_spectrum_moment(beta, dim)
     scale = riesz / limit / crossing**order

@@ -1,4 +1,12 @@
-"""`sherate normalizer`, and the other quantities of (5) that come from the fundamental solution."""
+"""`sherate normalizer`, and the other quantities of (5) that come from the fundamental solution Gamma.
+
+    normalizer              m^2 = Var A, its limit as h -> 0, or E X^2, in the notation of `sherate.theory`
+    fundamental_solution    Gamma(x, t; z, r)
+    initial_term            the integral over the window of int L^h Gamma(y, s; z, 0) u0(z) dz
+
+Each checks its input and chooses a method: the heat or the Bessel form for the heat operator, `gaussian_kernel` for
+coefficients that depend on t alone, and otherwise `adjoint`.
+"""
 
 import math
 import sys
@@ -15,7 +23,7 @@ from sherate._util.errors import InputError, require_choice, require_finite
 from sherate.model.formula import Formula, parse, parse_list
 from sherate.model.grid import AXIS_NAMES
 from sherate.model.model import Model, require_model
-from sherate.model.noise import scale_free
+from sherate.model.noise import White, scale_free
 from sherate.model.operator import Coefficients, Operator
 from sherate.numerics.quadrature import Integral
 from sherate.stats.inputs import as_reals
@@ -24,15 +32,12 @@ from sherate.theory.heat_form import heat_m_sq
 from sherate.theory.setting import NORMALIZERS, Setting
 
 Point = Formula | Sequence[Formula]
-_Placed = tuple[
-    Operator, float | None, Array
-]  # with its diffusivity if it is the heat operator, and the window's centre
 
 _FORMS = {"heat": heat_m_sq, "bessel": bessel_m_sq}
 _SCALE_ROUNDING = 8 * sys.float_info.epsilon
 _LEAST_DOUBLE = 1e-250  # m^2 may be 2^-128 of its limit, and its error smaller still
-_FARTHEST = 1e9
-_WORST_ERROR = 0.02
+_FARTHEST = 1e9  # in space or in time
+_WORST_ERROR = 0.02  # relative; a normalizer that is known less well is refused
 _LEAST_STEP_OF_U0 = 2.0**-30
 _GREATEST_PECLET = 4.0  # |b| h / a; past it the radial quadrature meets waves that it was not made for
 
@@ -117,32 +122,20 @@ def normalizer(
         model.require_scale_free("The normalizer")
         beta = model.arguments["beta"]
     formulas = {"h": h, "eps": eps, "t0": t0} | ({} if beta is None else {"beta": beta})
-    operator, heat, centre = _placed_operator(diffusivity, drift, x0, dim)
-    setting = _setting(formulas, heat, dim, stencil)
-    decimal = None
-    if digits is not None:
-        from sherate.theory.closed_form import precise_m_sq
-
-        if heat is None:
+    placed = _placed_operator(diffusivity, drift, x0, dim)
+    numbers = _numbers(formulas)
+    noise = scale_free(numbers.pop("beta", None), dim)
+    setting = Setting(**numbers, noise=noise, stencil=stencil, diffusivity=_heat_diffusivity(placed))
+    if digits is None:
+        (found, method), decimal = _in_doubles(setting, placed, normalizer, form), None
+    else:
+        if placed.heat_diffusivity is None:
             raise InputError("There is a closed form only for one constant diffusivity and no drift; leave out digits.")
         if isinstance(diffusivity, str) and "," not in diffusivity:
             formulas["diffusivity"] = diffusivity
-        precise = precise_m_sq(setting, normalizer, digits, formulas)
-        decimal, method = precise.context.nstr(precise, digits, strip_zeros=False), "closed"
-        m_sq = float(precise) if precise >= sys.float_info.min else math.nan
-        error = math.ulp(m_sq)
-    elif (simple_sq := setting.simple_sq) < _LEAST_DOUBLE:
-        raise InputError("The normalizer is too small for double precision; give digits, or a larger eps.")
-    else:
-        if heat is None:
-            ratio, method = _general_over_simple(setting, operator, centre, normalizer)
-        else:
-            ratio, method = _heat_over_simple(setting, normalizer, form)
-        m_sq, error = ratio.value * simple_sq, (ratio.error + _SCALE_ROUNDING * ratio.value) * simple_sq
-        if not error <= _WORST_ERROR * m_sq:
-            raise InputError("The diffusivity or drift varies too fast to resolve in this window; lower h and eps.")
+        (found, decimal), method = _to_digits(setting, normalizer, digits, formulas), "closed"
     return Normalizer(
-        m_sq, error, decimal, normalizer, method, setting.h, setting.eps, getattr(setting.noise, "beta", None), dim
+        found.value, found.error, decimal, normalizer, method, setting.h, setting.eps, getattr(noise, "beta", None), dim
     )
 
 
@@ -152,9 +145,18 @@ def _operator_of(model: Model, **beside: Any) -> tuple[Coefficients, Coefficient
     return model.arguments["diffusivity"], model.arguments["drift"], model.dim
 
 
+@dataclass(frozen=True, eq=False)
+class _Placed:
+    """An operator, its `heat_diffusivity`, and the window's centre."""
+
+    operator: Operator
+    heat_diffusivity: float | None
+    x0: Array
+
+
 def _read_operator(diffusivity: Coefficients, drift: Coefficients, x0: Point, dim: int) -> _Placed:
     operator = Operator.parse(diffusivity, drift, dim=dim)
-    return operator, operator.heat_diffusivity, _point("x0", x0, dim)
+    return _Placed(operator, operator.heat_diffusivity, _point("x0", x0, dim))
 
 
 _remembered_operator = lru_cache(maxsize=32, typed=True)(_read_operator)
@@ -166,25 +168,54 @@ def _placed_operator(diffusivity: Coefficients, drift: Coefficients, x0: Point, 
     return (_remembered_operator if plain else _read_operator)(diffusivity, drift, x0, dim)
 
 
-def _setting(formulas: dict[str, Formula], heat: float | None, dim: int, stencil: str) -> Setting:
-    numbers = {name: parse(text, (), name).value if isinstance(text, str) else text for name, text in formulas.items()}
-    noise = scale_free(numbers.pop("beta", None), dim)
-    return Setting(**numbers, noise=noise, stencil=stencil, diffusivity=Setting.diffusivity if heat is None else heat)
+def _numbers(formulas: dict[str, Formula]) -> dict[str, Any]:
+    return {name: parse(text, (), name).value if isinstance(text, str) else text for name, text in formulas.items()}
+
+
+def _heat_diffusivity(placed: _Placed) -> float:
+    """For a `Setting`. With any other operator the methods ignore it, so the default serves."""
+    return Setting.diffusivity if placed.heat_diffusivity is None else placed.heat_diffusivity
+
+
+def _to_digits(setting: Setting, kind: str, digits: int, formulas: dict[str, Formula]) -> tuple[Integral, str]:
+    """The closed form, as a double and as text."""
+    from sherate.theory.closed_form import precise_m_sq
+
+    precise = precise_m_sq(setting, kind, digits, formulas)
+    m_sq = float(precise) if precise >= sys.float_info.min else math.nan
+    return Integral(m_sq, math.ulp(m_sq)), precise.context.nstr(precise, digits, strip_zeros=False)
+
+
+def _in_doubles(setting: Setting, placed: _Placed, kind: str, form: str) -> tuple[Integral, str]:
+    """The normalizer, and the method that gave it."""
+    if (simple_sq := setting.simple_sq) < _LEAST_DOUBLE:
+        raise InputError("The normalizer is too small for double precision; give digits, or a larger eps.")
+    if placed.heat_diffusivity is None:
+        ratio, method = _general_over_simple(setting, placed.operator, placed.x0, kind)
+    else:
+        ratio, method = _heat_over_simple(setting, kind, form)
+    m_sq, error = ratio.value * simple_sq, (ratio.error + _SCALE_ROUNDING * ratio.value) * simple_sq
+    if not error <= _WORST_ERROR * m_sq:
+        raise InputError("The diffusivity or drift varies too fast to resolve in this window; lower h and eps.")
+    return Integral(m_sq, error), method
 
 
 def _heat_over_simple(setting: Setting, kind: str, form: str) -> tuple[Integral, str]:
     if kind == "simple":
         return Integral(1.0, 0.0), "closed"
-    total = _FORMS[form](setting)
-    for part in bessel_parts(setting)[2:] if kind == "exact" else ():
-        total = Integral(total.value + part.value, total.error + part.error)
-    return total, form
+    m_sq = _FORMS[form](setting)
+    if kind == "paper":
+        return m_sq, form
+    _, _, cross, remainder = bessel_parts(setting)
+    return Integral(m_sq.value + cross.value + remainder.value, m_sq.error + cross.error + remainder.error), form
 
 
 def _general_over_simple(setting: Setting, operator: Operator, x0: Array, kind: str) -> tuple[Integral, str]:
     from sherate.theory import adjoint, gaussian_kernel, patch
 
-    found = patch.survey(operator, x0, setting.eps, setting.t0 + setting.eps + setting.h**2, setting.h**2)
+    found = patch.survey(
+        operator, x0, setting.eps, setting.end, setting.h**2
+    )  # refuses an operator that is not elliptic
     if kind == "simple":
         return Integral(1.0, 0.0), "closed"
     if kind == "exact":
@@ -260,7 +291,7 @@ def fundamental_solution(
     if not (require_finite("r", r) >= 0 and require_finite("t", t) - r >= 1e-40 and t <= _FARTHEST):
         raise InputError(f"r is {r} and t is {t}; give 0 <= r < t <= {_FARTHEST:g}, at least 1e-40 apart.")
     if operator.variables <= {"t"}:
-        patch.survey(operator, place, 0.0, t, t - r)
+        patch.survey(operator, place, 0.0, t, t - r)  # refuses an operator that is not elliptic
         return Density(*gaussian_kernel.gaussian_density(operator, place, t, points, r), "gaussian")
     return Density(*adjoint.adjoint_density(operator, place, t, points, r), "adjoint")
 
@@ -304,13 +335,14 @@ def initial_term(
 
     if model is not None:
         diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
-    operator, heat, centre = _placed_operator(diffusivity, drift, x0, dim)
-    setting = _setting({"h": h, "eps": eps, "t0": t0, "beta": 0.5}, heat, dim, stencil)  # the noise plays no part
+    placed = _placed_operator(diffusivity, drift, x0, dim)
+    operator, numbers = placed.operator, _numbers({"h": h, "eps": eps, "t0": t0})
+    noise = White(dim=operator.dim)  # only its dimension plays a part
+    setting = Setting(**numbers, noise=noise, stencil=stencil, diffusivity=_heat_diffusivity(placed))
     start = parse(u0, AXIS_NAMES[:dim], "u0")
     if setting.h < _LEAST_STEP_OF_U0:
         raise InputError(f"h is {setting.h:g}, where the u0 term is lost in rounding; give h >= 2^-30.")
     if not operator.variables <= {"t"}:
-        return adjoint.adjoint_initial_term(setting, operator, start, centre)
-    end = setting.t0 + setting.eps + setting.h**2
-    reach = patch.survey(operator, centre, setting.eps + 3 * setting.h, end, end).reach
-    return gaussian_kernel.gaussian_initial_term(setting, operator, start, centre, reach)
+        return adjoint.adjoint_initial_term(setting, operator, start, placed.x0)
+    reach = patch.survey(operator, placed.x0, setting.reach, setting.end, setting.end).reach
+    return gaussian_kernel.gaussian_initial_term(setting, operator, start, placed.x0, reach)
