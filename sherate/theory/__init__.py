@@ -19,7 +19,8 @@ Modules
     closed_form              the same in hypergeometric functions, at any precision
     heat_form                m^2 by quadrature in time, as an independent check
     gaussian_kernel          Gamma, m^2 and the u0 term, for coefficients that depend on t alone
-    adjoint, patch           these and E X^2 for any coefficients, as the limit of lattices
+    adjoint                  these and E X^2 for any coefficients, by the adjoint equation
+    truncated_domain         the box on which that is solved, and the limit of its lattices
     lattice                  the variance of any filter of the scheme (12)
     exponents                the powers of h in the predictor's error
     limit, limit_*           that error's leading term as h -> 0, for any sigma

@@ -211,11 +211,10 @@ def _heat_over_simple(setting: Setting, kind: str, form: str) -> tuple[Integral,
 
 
 def _general_over_simple(setting: Setting, operator: Operator, x0: Array, kind: str) -> tuple[Integral, str]:
-    from sherate.theory import adjoint, gaussian_kernel, patch
+    from sherate.theory import adjoint, gaussian_kernel, truncated_domain
 
-    found = patch.survey(
-        operator, x0, setting.eps, setting.end, setting.h**2
-    )  # refuses an operator that is not elliptic
+    # The survey also refuses an operator that is not elliptic.
+    found = truncated_domain.survey(operator, x0, setting.eps, setting.end, setting.h**2)
     if kind == "simple":
         return Integral(1.0, 0.0), "closed"
     if kind == "exact":
@@ -277,7 +276,7 @@ def fundamental_solution(
     >>> sherate.fundamental_solution(0, 1, [0.0, 1.0]).value.round(4)
     array([0.3989, 0.242 ])
     """
-    from sherate.theory import adjoint, gaussian_kernel, patch
+    from sherate.theory import adjoint, gaussian_kernel, truncated_domain
 
     if model is not None:
         diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
@@ -291,7 +290,7 @@ def fundamental_solution(
     if not (require_finite("r", r) >= 0 and require_finite("t", t) - r >= 1e-40 and t <= _FARTHEST):
         raise InputError(f"r is {r} and t is {t}; give 0 <= r < t <= {_FARTHEST:g}, at least 1e-40 apart.")
     if operator.variables <= {"t"}:
-        patch.survey(operator, place, 0.0, t, t - r)  # refuses an operator that is not elliptic
+        truncated_domain.survey(operator, place, 0.0, t, t - r)  # refuses an operator that is not elliptic
         return Density(*gaussian_kernel.gaussian_density(operator, place, t, points, r), "gaussian")
     return Density(*adjoint.adjoint_density(operator, place, t, points, r), "adjoint")
 
@@ -331,7 +330,7 @@ def initial_term(
     >>> abs(sherate.initial_term("x**2", 0.01, 0.1).value) < 1e-9
     True
     """
-    from sherate.theory import adjoint, gaussian_kernel, patch
+    from sherate.theory import adjoint, gaussian_kernel, truncated_domain
 
     if model is not None:
         diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
@@ -344,5 +343,5 @@ def initial_term(
         raise InputError(f"h is {setting.h:g}, where the u0 term is lost in rounding; give h >= 2^-30.")
     if not operator.variables <= {"t"}:
         return adjoint.adjoint_initial_term(setting, operator, start, placed.x0)
-    reach = patch.survey(operator, placed.x0, setting.reach, setting.end, setting.end).reach
+    reach = truncated_domain.survey(operator, placed.x0, setting.reach, setting.end, setting.end).reach
     return gaussian_kernel.gaussian_initial_term(setting, operator, start, placed.x0, reach)

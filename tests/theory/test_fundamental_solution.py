@@ -13,8 +13,8 @@ from scipy.stats import multivariate_normal
 from sherate._util.errors import InputError
 from sherate.model.operator import Operator
 from sherate.numerics.quadrature import gauss
-from sherate.theory import patch
-from sherate.theory.adjoint import _window_kernels, _window_patches
+from sherate.theory import truncated_domain
+from sherate.theory.adjoint import _window_domains, _window_kernels
 from sherate.theory.normalizers import fundamental_solution, initial_term, normalizer
 from sherate.theory.setting import Setting
 
@@ -34,7 +34,7 @@ def forced(model):
 
 @pytest.fixture(autouse=True)
 def few_lattices(monkeypatch):
-    monkeypatch.setattr(patch, "_USUAL_WORK", 4e7)
+    monkeypatch.setattr(truncated_domain, "_USUAL_WORK", 4e7)
 
 
 def test_coefficients_in_time_give_a_gaussian():
@@ -75,9 +75,9 @@ def test_a_wave_that_every_affordable_lattice_would_miss_is_refused():
 
 def test_coarsening_the_past_keeps_the_kernel_centred():
     setting = Setting(1 / 16, 1 / 16, stencil="centred")
-    patches = _window_patches(setting, Operator.parse(), np.zeros(1))
-    assert any(piece.half % 2 for piece in patches[1:-1])
-    *_, (kernel, _, _) = _window_kernels(setting, patches, 3)
+    domains = _window_domains(setting, Operator.parse(), np.zeros(1))
+    assert any(piece.half % 2 for piece in domains[1:-1])
+    *_, (kernel, _, _) = _window_kernels(setting, domains, 3)
     assert kernel == pytest.approx(kernel[::-1], abs=1e-6 * abs(kernel).max())
 
 

@@ -21,7 +21,7 @@ from sherate.model.grid import Grid
 from sherate.model.model import Model, require_model
 from sherate.model.operator import Operator
 from sherate.simulation.scheme import Scheme, Solution
-from sherate.simulation.stepping import Noise, blocks, new_state
+from sherate.simulation.stepping import NoiseStream, blocks, new_state
 from sherate.theory.lattice import Lattice, variance_at_anchors
 from sherate.theory.moments import moments_of
 from sherate.theory.setting import LATEST_T0, Setting
@@ -73,7 +73,7 @@ class Source:
         lattice, field = self.lattice, self.field
         scheme = Scheme(self.equation, lattice.grid)
         solution = Solution(scheme, self.equation.initial_frame(lattice.grid), field.t_start)
-        for (block,) in blocks([solution], Noise(scheme, new_state(0)), lattice.dt, field.frames, lattice.every):
+        for (block,) in blocks([solution], NoiseStream(scheme, new_state(0)), lattice.dt, field.frames, lattice.every):
             yield block[(slice(None), *[slice(None, None, lattice.stride)] * field.dim)]
 
     def normalizer(self, name: str, window: Window, stencil: str, t: Array, sites: Array) -> Array:

@@ -1,6 +1,11 @@
 """The whole space, truncated to a box that holds all the heat of some time, and the limit of finer lattices on it.
 
-At refinement n the cells shrink as 1/n and the steps as 1/n^2, so the scheme's error is a series in 1/n^2.
+In a time s, all but about exp(-D^2 / 2) of the heat stays within |b| s + D sqrt(2 a s), for D `DEVIATIONS`. At
+refinement n the cells shrink as 1/n and the steps as 1/n^2, so a result is
+
+    F(n) = F + c_1 / n^2 + c_2 / n^4 + ...,
+
+and Richardson extrapolation gives F.
 """
 
 import math
@@ -23,13 +28,17 @@ from sherate.theory.lattice import Lattice
 DEVIATIONS = (8.0, 6.0, 4.5)  # how far to follow the heat, by dimension
 MAX_WORK = 1e10  # in updates of one site; a few minutes
 
-_PROBES, _NUDGE = 2048, 1e-6
+_PROBES = 2048  # random points at which the coefficients' slopes are taken
+_NUDGE = 1e-6  # the step of those slopes, as a share of the box
 _REFINEMENTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
-_LEAST_LATTICES, _EXTRAPOLATED_LATTICES = 3, 4
-_USUAL_WORK = 1e8  # about a second; ten times as much is spent on a result that is not yet `_PASSABLE`
+_LEAST_LATTICES = 3  # for two changes in the limit
+_EXTRAPOLATED_LATTICES = 4  # only the finest are used
+_EARLIER_CHANGE = 0.05  # the last change in the limit may be small by chance, so this much of the one before counts too
+_TOLERANCE = 1e-7  # the relative error that is sought, within `_USUAL_WORK`
+_PASSABLE = 1e-3  # the one that is sought within ten times as much
+_USUAL_WORK = 1e8  # about a second
 _WORK_A_STEP = 5000  # Python's share
 _MAX_SITES = 2**21
-_TOLERANCE, _PASSABLE = 1e-7, 1e-3
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,7 @@ def survey(operator: Operator, centre: Array, radius: float, end: float, span: f
     deviations = DEVIATIONS[operator.dim - 1]
     extremes, reach = within_reach(operator, centre, radius, end=end, span=span, deviations=deviations)
     *in_space, in_time = _frequencies(operator, np.r_[centre, end / 2], np.r_[[reach] * operator.dim, end / 2])
+    # A cell must resolve each wave in space and the drift's length a / |b|, and its time step each wave in time.
     rate = max(*in_space, extremes.peclet, math.sqrt(in_time / (2 * extremes.least)))
     return Survey(extremes, reach, 1 / rate if rate else math.inf)
 
@@ -71,7 +81,7 @@ def _frequencies(operator: Operator, middle: Array, half: Array) -> list[float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class TruncatedDomain:
     """At refinement 1, `half` cells on each side of `centre`, and `steps` steps of `dt`."""
 
     operator: Operator
@@ -84,7 +94,7 @@ class Patch:
     @classmethod
     def covering(
         cls, operator: Operator, centre: Array, extremes: Extremes, *, cell: float, reach: float, span: float
-    ) -> "Patch":
+    ) -> "TruncatedDomain":
         steps = math.ceil(2 * span / extremes.stable_step(cell))
         return cls(operator, centre, cell, math.ceil(reach / cell), span / steps, steps)
 
@@ -92,12 +102,13 @@ class Patch:
         return int((2 * self.half * n + 1) ** self.operator.dim)
 
     def work(self, n: int) -> float:
+        """The cost of a sweep at refinement `n`, in updates of one site."""
         if self.sites(n) > _MAX_SITES:
             return math.inf
         return float(self.steps * n**2 * (self.sites(n) * self.operator.dim + _WORK_A_STEP))
 
     def lattice(self, n: int) -> Lattice:
-        """The lattice at refinement `n`. Its middle site is the centre, with coordinates 0."""
+        """The lattice at refinement `n`. Its middle site is the centre, with coordinates 0. Its noise is not used."""
         nx = 2 * self.half * n + 1
         length = nx * self.cell / n
         shifts = dict(zip(AXIS_NAMES, self.centre, strict=False))
@@ -108,6 +119,7 @@ class Patch:
 
 
 def _shifted(formula: Expression, shifts: dict[str, float]) -> Expression:
+    """The formula with each variable x replaced by x + shifts[x]."""
     if shifts.get(formula.name):
         return Expression("add", (formula, number(shifts[formula.name])))
     if formula.operands:
@@ -115,9 +127,11 @@ def _shifted(formula: Expression, shifts: dict[str, float]) -> Expression:
     return formula
 
 
-def extrapolated(solve: Callable[[int], Array | float], patches: Sequence[Patch], remedy: str) -> tuple[Array, Array]:
-    """Return the limit of `solve(n)`, which steps through `patches`, and the last change in that limit as its error."""
-    costs = np.cumsum([sum(patch.work(n) for patch in patches) for n in _REFINEMENTS])
+def extrapolated(
+    solve: Callable[[int], Array | float], domains: Sequence[TruncatedDomain], remedy: str
+) -> tuple[Array, Array]:
+    """Return the limit of `solve(n)`, which steps through `domains`, and its error."""
+    costs = np.cumsum([sum(domain.work(n) for domain in domains) for n in _REFINEMENTS])
     if costs[_LEAST_LATTICES - 1] > MAX_WORK:
         raise InputError(f"The adjoint solve for these coefficients needs too large a lattice; {remedy}.")
     count = max(_LEAST_LATTICES, int(np.sum(costs <= 10 * _USUAL_WORK)))
@@ -130,10 +144,13 @@ def extrapolated(solve: Callable[[int], Array | float], patches: Sequence[Patch]
             advance(cost)
             cells = 1 / np.array(_REFINEMENTS[:level][-_EXTRAPOLATED_LATTICES:])
             limits.append(extrapolate(cells, values[-len(cells) :], range(2, 2 * len(cells), 2)))
-            # One change alone may be small by chance.
-            error = abs(np.diff(limits[-3:], axis=0)).T * [0.05, 1] if level >= _LEAST_LATTICES else np.inf
-            enough = _TOLERANCE if level < count and costs[level] <= _USUAL_WORK else _PASSABLE
+            if level < _LEAST_LATTICES:
+                continue
+            earlier, last = abs(np.diff(limits[-3:], axis=0))
+            error = np.maximum(_EARLIER_CHANGE * earlier, last)
+            next_is_cheap = level < count and costs[level] <= _USUAL_WORK
+            enough = _TOLERANCE if next_is_cheap else _PASSABLE
             if np.max(error) <= enough * abs(limits[-1]).max():
                 break
-    cut_off = math.exp(-(DEVIATIONS[patches[0].operator.dim - 1] ** 2) / 2)
-    return limits[-1], np.max(error, axis=-1).T + cut_off * abs(limits[-1]).max()
+    cut_off = math.exp(-(DEVIATIONS[domains[0].operator.dim - 1] ** 2) / 2)
+    return limits[-1], error + cut_off * abs(limits[-1]).max()
