@@ -56,6 +56,7 @@ class DirectSampler(Sampler):
     """One level of one method, on cells of h / `cells`, with `lag` steps to a time h^2."""
 
     cells = 2
+    passes_a_frame: float  # of NumPy over each frame of each solution, for the cost
 
     def __init__(
         self, settings: RateSettings, equation: Equation, h: float, eps: float, coarsening: int, bundle: int
@@ -67,6 +68,7 @@ class DirectSampler(Sampler):
         )
         self.lag = math.ceil(h * h / self.refinement.longest_step - 1e-6)
         self.dt, self.steps = h * h / self.lag, math.ceil(span / (h * h) * self.lag - 1e-6)
+        self.passes = 200 + self.passes_a_frame * self.solutions * self.steps
 
     @property
     def extent(self) -> tuple[float, float]:

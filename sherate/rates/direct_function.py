@@ -27,20 +27,15 @@ from sherate.simulation.scheme import Scheme, Solution
 
 _FINER = {1: 4, 2: 2, 3: 2}  # cells of the finer lattice to one of the estimator's, by dimension
 _FINER_SITES = 2**12
-_PASSES_A_FRAME = 1.5  # a guess at the user's own code, for the cost
 
 
 class UsersFunction(DirectSampler):
-    solutions = 4
-
-    @property
-    def passes(self) -> float:  # type: ignore[override]
-        return _PASSES_A_FRAME * self.solutions * self.steps
+    solutions, passes_a_frame = 4, 1.0  # the second is a guess at the user's own code
 
     @property
     def cost(self) -> float:
         return super().cost + sum(
-            path_seconds(finer, self.steps * stride**2, solutions=1, passes=2 * self.steps, calls=2 * self.steps)
+            path_seconds(finer, self.steps * stride**2, solutions=1, passes=self.steps, calls=2 * self.steps)
             for stride, finer in self._finer.items()
         )
 

@@ -42,7 +42,7 @@ class Isometry(Simulated):
 
 
 class _WindowMean(Sampler):
-    solutions, passes = 2, 50
+    solutions = 2
 
     def __init__(
         self, settings: RateSettings, equation: Equation, h: float, eps: float, coarsening: int, bundle: int
@@ -66,7 +66,7 @@ class _WindowMean(Sampler):
         self._nodes = cells // coarsening
         self._stretch = math.ceil(eps / self._nodes**2 / self.refinement.longest_step - 1e-6)
         self.steps = self._stretch * self._nodes**2
-        self.dt = eps / self.steps
+        self.dt, self.passes = eps / self.steps, 50 + 6 * ball_cells
 
     @cached_property
     def _normalization(self) -> Normalization:

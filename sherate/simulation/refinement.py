@@ -96,6 +96,10 @@ class Refinement:
         return int(self._legs[-1].nx ** self.equation.dim)
 
     @property
+    def lattices(self) -> int:
+        return len(self._legs)
+
+    @property
     def longest_step(self) -> float:
         """Half the stability limit of the last lattice."""
         return self.extremes.stable_step(self.dx) / 2

@@ -14,12 +14,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.model.sigma import Sigma
 
-_TOLERANCE = 0.05  # the change of g'' across a cell, relative to its size
+_TOLERANCE = 0.05  # the change of g'' across a cell, relative to its largest value
+_NEIGHBOURS = 25  # at this many nodes around
 _GROWTH = 0.12  # a cell is at most this much wider than its neighbour, on average
 _ROUNDING = 100 * np.finfo(float).eps  # a second difference this small, relative to g, is taken for rounding
 _NARROWEST = 2.0**-23  # of the mesh's scale; a cell this narrow marks a singular point
@@ -114,8 +116,9 @@ def profile(sigma: Sigma, nodes: Array, scale: float) -> Profile:
     typical = np.ptp(sigma(nodes[near]) ** 2) / scale**2
     while True:
         gaps, (_, curvature, rounding) = np.diff(u), _derivatives(u, sigma(u) ** 2)
-        allowed = _TOLERANCE * (np.maximum(abs(curvature[1:]), abs(curvature[:-1])) + typical)
+        allowed = _TOLERANCE * (maximum_filter1d(abs(curvature), _NEIGHBOURS)[1:] + typical)
         rough = abs(np.diff(curvature)) > allowed + rounding[1:] + rounding[:-1]
+        rough[1:-1] |= _not_smooth(sigma, u[1:-2], gaps[1:-1], scale)
         # The widest that each cell may be, if cells are to grow by no more than _GROWTH from each narrow one.
         middles = u[:-1] + gaps / 2
         ramp = _GROWTH * (middles - middles[0])
@@ -160,6 +163,13 @@ def _derivatives(u: Array, g: Array) -> tuple[Array, Array, Array]:
     return np.pad(slope, 1, "edge"), np.pad(curvature, 1, "edge"), np.pad(rounding, 1, "edge")
 
 
+def _not_smooth(sigma: Sigma, starts: Array, gaps: Array, scale: float) -> Array:
+    """Whether an eighth difference across each cell is above rounding. It finds a kink too weak to show in g''."""
+    g = sigma(starts[:, None] + gaps[:, None] * np.arange(-4, 13) / 8) ** 2
+    size = g.max(1) + np.ptp(g, axis=1) / gaps * (abs(starts) + scale)  # u is rounded too
+    return np.asarray(abs(np.diff(g, 8)).max(1) > 2**8 * _ROUNDING * size)
+
+
 def _local_model(sigma: Sigma, place: float, radius: float) -> SingularPoint:
     """Fit the model from g' and g'' at r and 2 r on each side."""
     distances = radius * np.array([[-1.0, -2.0], [1.0, 2.0]])  # [side, distance]
@@ -172,7 +182,7 @@ def _local_model(sigma: Sigma, place: float, radius: float) -> SingularPoint:
     # The model's g'' accounts for this much of the change in slope. What is left beyond the fit's own error is a kink.
     gradual = curvature[:, 0] * radius / np.maximum(powers - 1, _LEAST_POWER - 1)
     jump = slope[1, 0] - slope[0, 0] - gradual.sum()
-    kinked = abs(jump) > 0.2 * abs(gradual).sum() + _ROUNDING * at.max() / step.min()
+    kinked = abs(jump) > np.where(powers < 2, 0.2, 0.02) @ abs(gradual) + _ROUNDING * at.max() / step.min()
     # A Lipschitz g changes across the radius by no more than its slopes allow.
     continuous = abs(at[1, 0] - at[0, 0]) <= 4 * radius * (abs(slope).max() + abs(gradual).sum()) + _ROUNDING * at.max()
     lipschitz = bool(continuous and powers.min() >= _LEAST_POWER)
