@@ -20,7 +20,7 @@ import numpy as np
 from sherate._util.arrays import Array
 from sherate.rates.frozen import FrozenOperator
 from sherate.simulation.scheme import Solution
-from sherate.simulation.stepping import Noise, advance
+from sherate.simulation.stepping import NoiseStream, advance
 from sherate.theory.limit import variance_rate
 
 _LONGEST_LAG = 32  # steps; c has settled by then
@@ -43,7 +43,9 @@ def blend_weight(frozen: FrozenOperator, dx: float, dt: float, steps: int) -> fl
     return 0.5 - math.sqrt(max(0.25 - product, 0))
 
 
-def advance_blended(solutions: Sequence[Solution], noise: Noise, dt: float, steps: int, theta: float) -> list[Array]:
+def advance_blended(
+    solutions: Sequence[Solution], noise: NoiseStream, dt: float, steps: int, theta: float
+) -> list[Array]:
     """Take `steps` steps, and return the blend of each solution's last two frames."""
     advance(solutions, noise, dt, steps - 1)
     blends = [theta * solution.frame for solution in solutions]

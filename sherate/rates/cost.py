@@ -12,12 +12,12 @@ from sherate.model.equation import Equation
 from sherate.model.expression import Expression
 from sherate.simulation.refinement import Refinement
 
-_PATH, _LEG, _CALL = 1.2e-3, 1.5e-4, 2e-5  # Python's share: of a path, of each lattice on its way, of a call to step
+_PATH, _LEG, _CALL = 6e-4, 1.2e-4, 1.6e-5  # Python's share: of a path, of each lattice on its way, of a call to step
 _PASS = 2e-9  # of NumPy over one site
 # For one update of one site:
-_UPDATE = {1: 0.7e-9, 2: 1.2e-9, 3: 1.4e-9}  # by dimension
-_COLOURED_NOISE = {1: 2.4e-9, 2: 1.3e-9, 3: 1.5e-9}
-_FUNCTION = 0.4e-9  # each sin, exp or the like in sigma or the coefficients
+_UPDATE = {1: 0.4e-9, 2: 0.8e-9, 3: 1.2e-9}  # by dimension
+_COLOURED_NOISE = {1: 1.6e-9, 2: 1.0e-9, 3: 1.4e-9}
+_FUNCTION = 0.3e-9  # each sin, exp or the like in sigma or the coefficients
 _PYTHON_ON_ARRAYS, _PYTHON_ON_NUMBERS = 12e-9, 115e-9  # a sigma that is no formula
 _FUNCTIONS = {"exp", "expm1", "log", "log1p", "sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh"}
 

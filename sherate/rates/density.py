@@ -118,7 +118,7 @@ def fit_law(histograms: Histograms, counts: Array) -> Law:
     first = max(int(np.median((now > 0).argmax(1))), int(np.searchsorted(below, _LEAST_TAIL)), 1)
     unreached = max(int(np.median((now[:, ::-1] > 0).argmax(1))), int(np.sum(below > 1 - _LEAST_TAIL)), 1)
     bins = slice(first, -unreached)  # of the bins, and of their edges
-    scores = np.linspace(*ndtri(below[bins][[0, -1]]), 241)
+    scores = np.linspace(ndtri(below[bins][0]), ndtri(below[bins][-1]), 241)
     quantiles = np.interp(ndtr(scores), below, edges)
     quantiles[[0, -1]] = edges[bins][[0, -1]]
     u, widths = (edges[1:] + edges[:-1])[bins] / 2, np.diff(edges)[bins]

@@ -30,6 +30,7 @@ SAMPLERS = {
     "function": "sherate.rates.direct_function:UsersFunction",
 }
 _SITES = 2**12
+_SLOWER = {1: 1, 2: 2, 3: 8}  # a pass over a frame, by dimension: ghost sites break up the rows
 _ROUGHNESS_FRAMES = 8  # the excess roughness changes little within a window, so this many frames measure it
 
 
@@ -68,7 +69,7 @@ class DirectSampler(Sampler):
         )
         self.lag = math.ceil(h * h / self.refinement.longest_step - 1e-6)
         self.dt, self.steps = h * h / self.lag, math.ceil(span / (h * h) * self.lag - 1e-6)
-        self.passes = 200 + self.passes_a_frame * self.solutions * self.steps
+        self.passes = 200 + self.passes_a_frame * _SLOWER[equation.dim] * self.solutions * self.steps
 
     @property
     def extent(self) -> tuple[float, float]:

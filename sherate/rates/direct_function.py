@@ -26,7 +26,7 @@ from sherate.simulation.refinement import Refinement
 from sherate.simulation.scheme import Scheme, Solution
 
 _FINER = {1: 4, 2: 2, 3: 2}  # cells of the finer lattice to one of the estimator's, by dimension
-_FINER_SITES = 2**12
+_FINER_SITES = 2**13
 
 
 class UsersFunction(DirectSampler):

@@ -67,6 +67,6 @@ class FrozenOperator:
 
 def _matrices(operator: Operator, axes: tuple[Array, ...], t: float) -> Array:
     """The symmetric part of a at each site: [site, i, j]."""
-    where = {**coordinates(axes), "t": t}
-    a = np.stack([np.stack([entry(**where).ravel() for entry in row], -1) for row in operator.a], -2)
-    return np.asarray(a + a.swapaxes(1, 2)) / 2
+    where = coordinates(axes)
+    a = np.stack([np.stack([entry(**where, t=t).ravel() for entry in row], -1) for row in operator.a], -2)
+    return np.asarray((a + a.swapaxes(1, 2)) / 2)

@@ -27,7 +27,7 @@ from sherate.stats.rate_fit import RateFit, fit_rate, step_text
 from sherate.theory.limit import Diffusion, window_polynomials
 
 _GROUPS = 16
-_SHARE_OF_BUDGET = 0.08  # the exponent hardly depends on the density, so the default spends 2.4 of its 30 seconds
+_SHARE_OF_BUDGET = 0.05  # the exponent hardly depends on the density, so the default spends 1.5 of its 30 seconds
 _CELLS_A_LAYER = 128  # at least, in the narrowest layer round a kink
 _MOST_OMITTED = 0.07  # of the error. For white noise and the exact normalizer this asks for eps <= t0 / 50
 _MOST_SATURATION = 0.2  # u must move in a window by much less than it varies

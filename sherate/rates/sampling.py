@@ -14,7 +14,7 @@ from sherate.rates.norms import Scores
 from sherate.rates.settings import RateSettings
 from sherate.simulation.refinement import Refinement, is_homogeneous
 from sherate.simulation.scheme import Scheme
-from sherate.simulation.stepping import Noise
+from sherate.simulation.stepping import NoiseStream
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Start:
     before: Array
     frame: Array
     u: Array
-    noise: Noise
+    noise: NoiseStream
 
 
 class Samples(NamedTuple):

@@ -57,7 +57,7 @@ class RateSettings:
         returns its estimate of sigma^2 at each site of the first frame.
     paths
         Independent tori at the finest level, of which cheaper levels get a multiple.
-        By default about 30 seconds' worth for one core, or 2.4 on the limit route.
+        By default about 30 seconds' worth for one core, or 1.5 on the limit route.
     claimed
         The exponent to judge. By default it is the one that the paper's bounds give at this rho.
     """

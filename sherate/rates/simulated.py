@@ -62,7 +62,7 @@ class Simulated(Route):
     def _repeats(self) -> Array:
         """[lattice, level]: tori for each path. A cheap level has few independent anchors, so it gets more."""
         costs = np.array([[sampler.cost * sampler.coarsening for sampler in lattice] for lattice in self._single])
-        return np.clip(costs[0, -1] / costs / 3, 1, _MOST_REPEATS).astype(int)
+        return np.asarray(np.clip(costs[0, -1] / costs / 3, 1, _MOST_REPEATS), int)
 
     @cached_property
     def sites(self) -> int:

@@ -17,7 +17,7 @@ from sherate.model.equation import Equation
 from sherate.model.grid import MAX_CELLS, Grid
 from sherate.simulation.reach import spread_of_heat, within_reach
 from sherate.simulation.scheme import Scheme, Solution
-from sherate.simulation.stepping import Noise, advance, new_state
+from sherate.simulation.stepping import NoiseStream, advance, new_state
 
 ANCHORED = 0.5  # where the law depends on x, the field is right for |x| up to this
 _SETTLING = 32  # a dt / dx^2 spent on each lattice; what interpolation lost is then under 1% of any mode's variance
@@ -132,17 +132,17 @@ class Refinement:
         """The scheme of `equation`, which may differ from this one's in sigma, on each lattice."""
         return [Scheme(equation, grid) for grid in self._grids]
 
-    def run(self, schemes: list[Scheme], seed: int, *key: int) -> tuple[Array, Noise]:
+    def run(self, schemes: list[Scheme], seed: int, *key: int) -> tuple[Array, NoiseStream]:
         """Return the frame at `t0`, and the noise that follows it."""
         return self.last_two_frames(schemes, seed, *key)[1:]
 
-    def last_two_frames(self, schemes: list[Scheme], seed: int, *key: int) -> tuple[Array, Array, Noise]:
+    def last_two_frames(self, schemes: list[Scheme], seed: int, *key: int) -> tuple[Array, Array, NoiseStream]:
         """As `run`, with the frame one step before `t0` first. If `t0` is 0 the two are the same."""
         frame, grid = schemes[0].equation.initial_frame(self._grids[0]), self._grids[0]
         state = new_state(seed, *key)
         for leg, scheme in zip(self._legs, schemes, strict=True):
             solution = Solution(scheme, _interpolated(frame, grid, scheme.grid), leg.start)
-            noise, steps = Noise(scheme, state), self._steps(leg)
+            noise, steps = NoiseStream(scheme, state), self._steps(leg)
             dt = (leg.stop - leg.start) / max(steps, 1)
             advance([solution], noise, dt, steps - 1)
             before = solution.frame.copy()

@@ -111,8 +111,10 @@ class Diffusion:
         )
         scaled = np.stack([variances / 2, durations], -1)[..., None] * polynomials  # [level, source, power]
         result = np.zeros((len(variances), mesh.u.size, len(flow)))
-        arrays = (np.moveaxis(values, -2, -1).copy() for values in (self.density * mesh.widths, flow, sources))
-        _apply_polynomials(*arrays, _POLE * variances / 2, scaled, result)
+        mass, flow, sources = (
+            np.moveaxis(values, -2, -1).copy() for values in (self.density * mesh.widths, flow, sources)
+        )
+        _apply_polynomials(mass, flow, sources, _POLE * variances / 2, scaled, result)
         return np.moveaxis(result, -1, 0)
 
 

@@ -45,7 +45,7 @@ class Mesh:
     @property
     def widths(self) -> Array:
         """The width of each node's cell."""
-        return np.asarray(np.r_[0, self.gaps] + np.r_[self.gaps, 0]) / 2
+        return np.asarray((np.r_[0, self.gaps] + np.r_[self.gaps, 0]) / 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ _OSCILLATING = 50.0  # past this eps k, f^2 is replaced by its mean over a perio
 def anisotropy_bias(noise: ScaleFree, matrix: Array, h: float, eps: float, stencil: str) -> float:
     """Return the bias for the diffusivity `matrix`, less that for the multiple of I that has its trace."""
     dim, beta = noise.dim, noise.exponent
-    excess = _excess(Operator.parse(matrix, dim=dim), stencil) - _excess(Operator.parse(1, dim=dim), stencil)
+    excess = _excess(Operator.parse(matrix.tolist(), dim=dim), stencil) - _excess(Operator.parse(1, dim=dim), stencil)
     k = np.exp(np.arange(math.log(1e-3), math.log(_FREQUENCIES[-1] * eps / h), _LOG_STEP))
     bessel_sq = np.r_[jv(dim / 2, k[k < _OSCILLATING]) ** 2, 1 / (np.pi * k[k >= _OSCILLATING])]
     spectrum = k ** (beta - dim) * 2**dim * math.gamma(dim / 2 + 1) ** 2 * bessel_sq
@@ -54,8 +54,8 @@ def _excess(operator: Operator, stencil: str) -> Array:
 
 def _half_sphere(dim: int) -> tuple[Array, Array]:
     """Directions [direction, axis] and their weights. Opposite directions have conjugate symbols."""
-    heights, weights = roots_legendre(_ANGLES) if dim == 3 else (np.zeros(1), np.ones(1))
-    angles, heights = np.meshgrid(np.pi * np.arange(_ANGLES) / _ANGLES, heights)
+    nodes, weights = roots_legendre(_ANGLES) if dim == 3 else (np.zeros(1), np.ones(1))
+    angles, heights = np.meshgrid(np.pi * np.arange(_ANGLES) / _ANGLES, nodes)
     radii = np.sqrt(1 - heights**2)
     directions = np.stack([radii * np.cos(angles), radii * np.sin(angles), heights][:dim], -1)
     return directions.reshape(-1, dim), np.repeat(weights, _ANGLES) / weights.sum() / _ANGLES

@@ -20,8 +20,8 @@ def euler_residual(frames, *, dx, dt, h, eps):
     return np.mean((np.diff(u, axis=0) - dt * laplacian[:-1] / 2) ** 2, axis=0) * dx / dt
 
 
-def measured(sigma, method, paths=8):
-    return rate(sigma, method=method, levels=(3, 5), p=2, paths=paths).fits[0]
+def measured(sigma, method):
+    return rate(sigma, method=method, levels=(3, 5), p=2, paths=8).fits[0]
 
 
 def test_the_lattices_bias_is_not_held_against_an_exact_estimator():
@@ -44,7 +44,7 @@ def test_the_parts_add_up_and_an_exact_estimator_has_only_smoothing():
 
 
 def test_an_estimator_for_the_schemes_frames_is_judged_on_them_and_told_so():
-    one = measured(SMOOTH, euler_residual, paths=16)
+    one = rate(SMOOTH, method=euler_residual, levels=(4, 6), p=2, paths=8).fits[0]
     assert one.verdict == "consistent"
     assert "frames of the Euler scheme" in one.reason
 

@@ -123,7 +123,7 @@ def test_a_biased_estimator_is_contradicted_and_a_noisy_run_inconclusive():
     def doubled(frames, **scales):
         return 4 * squared_increment(frames, **scales)
 
-    assert rate(1, method=doubled, rho=0.8, levels=(3, 6), p=2, paths=8).fits[0].verdict == "contradicted"
+    assert rate(1, method=doubled, rho=0.8, levels=(2, 5), p=2, paths=16).fits[0].verdict == "contradicted"
     assert rate(SMOOTH, route="direct", u0="sin(x)", levels=(3, 4), p=2, paths=8).fits[0].verdict == "inconclusive"
 
 

@@ -11,11 +11,13 @@ from sherate.model.grid import Grid
 from sherate.model.noise import Riesz, White
 from sherate.model.operator import Operator
 from sherate.model.sigma import as_sigma
+from sherate.numerics.richardson import extrapolate
 from sherate.theory.exponents import CONSTANT, KINKED, SMOOTH, best_rho, sharp_exponent
 from sherate.theory.lattice import Lattice, filter_variance
 from sherate.theory.limit import Diffusion, variance_rate, window_polynomials
 from sherate.theory.limit_mesh import profile, smoothness_between
 from sherate.theory.limit_stencil import anisotropy_bias
+from sherate.theory.setting import Setting
 
 
 def test_the_variance_of_a_move_under_white_noise():
@@ -96,17 +98,16 @@ def test_a_sigma_that_is_rough_everywhere_is_refused():
 
 @pytest.mark.parametrize("stencil", ["forward", "centred"])
 def test_the_bias_of_an_anisotropic_diffusivity_is_that_of_the_filter_on_a_lattice(stencil):
-    noise, h, eps, matrix = Riesz(0.5, dim=2), 2.0**-12, 2.0**-9, np.array([[0.8, 0.25], [0.25, 0.2]])
-    dx, dt = h / 4, (h / 4) ** 2 / 4
-    window, grid = Window(h, eps, dx, dt, 2), Grid(512, 512 * dx, 2, "periodic")
+    noise, h, eps, matrix = Riesz(0.5, dim=2), 2.0**-12, 2.0**-11, np.array([[0.6, -0.3], [-0.3, 0.4]])
 
-    def bias(operator):
-        lattice = Lattice(operator, grid, dt, noise)
-        whole = filter_variance(window.filter(operator, stencil), lattice, t0=0.25)
-        return whole / filter_variance(window.fresh_part(operator), lattice, t0=0.25, history=0) - 1
+    def bias(diffusivity, cells):
+        dx, operator = h / cells, Operator.parse(diffusivity, dim=2)
+        lattice = Lattice(operator, Grid(64 * cells, 64 * h, 2, "periodic"), dx * dx / 4, noise)
+        variance = filter_variance(Window(h, eps, dx, lattice.dt, 2).filter(operator, stencil), lattice, t0=0.25)
+        return variance / Setting(h, eps, noise).simple_sq - 1
 
-    change = bias(Operator.parse(matrix, dim=2)) - bias(Operator.parse(0.5, dim=2))
-    assert anisotropy_bias(noise, matrix, h, eps, stencil) == pytest.approx(change, rel=0.1)
+    change = extrapolate([1 / 3, 1 / 6], [bias(matrix, cells) - bias(0.5, cells) for cells in (3, 6)], [2])
+    assert anisotropy_bias(noise, matrix, h, eps, stencil) == pytest.approx(change, rel=0.05)
 
 
 @pytest.mark.parametrize(
