@@ -25,7 +25,7 @@ def test_every_option_reaches_the_function(cli):
 
 def test_bad_input_is_one_line(cli):
     done = cli("normalizer", "--h", 0.5, "--eps", 0.1, "--json")
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert (done.returncode, json.loads(done.stdout)["status"], done.stderr.count("\n")) == (2, 2, 1)
     assert "eps >= h^2" in done.stderr
 
 
@@ -54,7 +54,7 @@ def test_bad_input_is_one_line(cli):
         ({"diffusivity": "x"}, "not uniformly elliptic"),
         ({"diffusivity": "0.3 - t"}, "not uniformly elliptic"),
         ({"diffusivity": "x", "normalizer": "simple"}, "not uniformly elliptic"),
-        ({"drift": "1e4*x"}, "grows too fast"),
+        ({"drift": "1e4*x"}, "too fast with distance"),
         ({"h": 1e-9, "diffusivity": "1 + sin(x)/2"}, "too large a lattice"),
         ({"h": 1e-5, "eps": 1e-4, "drift": 1, "normalizer": "exact"}, "too large a lattice"),
     ],
