@@ -69,8 +69,8 @@ class Noise(ABC):
         """The least torus on which `sites` adjacent cells have the covariance of the whole space."""
         return 2 * sites
 
-    def embedding_factor(self, length: float) -> int:
-        """The side of a torus that embeds a cube of side `length`, in such sides. It is the same for every dx."""
+    def embedding_factor(self, side: float) -> int:
+        """The side of a torus that embeds a cube of this `side`, in such sides. It is the same for every dx."""
         return 2
 
     def _distance_sq(self, lags: Array) -> Array:
@@ -192,8 +192,8 @@ class ShortRange(Noise):
     def embedding(self, sites: int, dx: float) -> int:
         return sites + math.ceil(_DRAWN_REACH * self.length / dx) + 1
 
-    def embedding_factor(self, length: float) -> int:
-        return 1 + math.ceil(_GAUSSIAN_REACH * self.length / length)
+    def embedding_factor(self, side: float) -> int:
+        return 1 + math.ceil(_GAUSSIAN_REACH * self.length / side)
 
     def axis_modes(self, torus: int, dx: float) -> int:
         return min(torus, 1 + 2 * math.ceil(_GAUSSIAN_BAND * torus * dx / (2 * math.pi * self.length)))

@@ -13,7 +13,7 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import cycle
 
 import numpy as np
@@ -74,20 +74,21 @@ class _AllModes(_Sampler):
         fast = has_fast_transform(torus, layout.sites)
         pairs = max(_BATCH_VALUES // torus**dim, _FAST_LINES if fast and dim == 1 else 1)
         super().__init__(layout, 2 * pairs, pairs * amplitudes.size)
-        self._amplitudes, self._frames = amplitudes, layout.free_sites(self.rows.reshape(pairs, 2, -1))
-        self._transform = LineTransforms(amplitudes, self._frames, self.rows) if fast else self._by_scipy
+        frames = layout.free_sites(self.rows.reshape(pairs, 2, -1))
+        self._transform = (
+            LineTransforms(amplitudes, frames, self.rows) if fast else partial(_by_scipy, amplitudes, frames)
+        )
 
     def colour(self, z: Array) -> Array:
         self._transform(z)
         return self.rows
 
-    def _by_scipy(self, z: Array) -> None:
-        modes = (z.reshape(-1, *self._amplitudes.shape) * self._amplitudes).view(np.complex64)
-        for axis in range(modes.ndim - 1, 0, -1):  # cutting after each direction spares the later transforms
-            modes = fft.fft(modes, axis=axis, overwrite_x=True)[
-                (slice(None),) * axis + (slice(self._frames.shape[-1]),)
-            ]
-        self._frames[:, 0], self._frames[:, 1] = modes.real, modes.imag
+
+def _by_scipy(amplitudes: Array, frames: Array, z: Array) -> None:
+    modes = (z.reshape(-1, *amplitudes.shape) * amplitudes).view(np.complex64)
+    for axis in range(modes.ndim - 1, 0, -1):  # cutting after each direction spares the later transforms
+        modes = fft.fft(modes, axis=axis, overwrite_x=True)[(slice(None),) * axis + (slice(frames.shape[-1]),)]
+    frames[:, 0], frames[:, 1] = modes.real, modes.imag
 
 
 class _FewModes(_Sampler):

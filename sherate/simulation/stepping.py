@@ -11,7 +11,7 @@ from sherate.simulation._jit import Normals, new_state
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.sheet import coloured
 
-__all__ = ["UPDATES_A_CALL", "Noise", "NoiseStream", "advance", "blocks", "new_state"]
+__all__ = ["UPDATES_A_CALL", "NoiseStream", "advance", "blocks", "new_state"]
 
 UPDATES_A_CALL = 2**22  # a few milliseconds: Python's share is small, and Ctrl-C is still prompt
 _LEAST_STEPS_A_CALL = 32  # each call checks that the frame is finite, which costs about as much as a step
@@ -65,9 +65,6 @@ class NoiseStream:
     def close(self) -> None:
         """Stop any threads that are drawing noise ahead."""
         self._batches.close()
-
-
-Noise = NoiseStream
 
 
 def _steps_a_call(solution: Solution) -> int:

@@ -1,3 +1,4 @@
+import gc
 import math
 import multiprocessing
 import os
@@ -56,6 +57,24 @@ def test_kept_frames_and_sites_are_those_of_the_full_run(model):
     settings = {"nx": 512, "t_end": 2**-9, "rng": 0} | model
     full = simulate("sigma3", frames=1025, **settings).u
     np.testing.assert_array_equal(simulate("sigma3", frames=5, stride=4, **settings).u, full[:, ::256, ::4])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [{}, {"beta": 0.5}, {"beta": 0.5, "nx": 34, "boundary": "periodic"}, {"correlation_length": 0.2, "reaction": "-u"}],
+    ids=str,
+)
+def test_a_path_frees_its_buffers_without_the_garbage_collector(model):
+    field = stream("sigma3", **SMALL | model)
+    list(field.blocks(0))  # compiling makes cycles, once
+    gc.collect()
+    gc.disable()
+    try:
+        list(field.blocks(0))
+        list(stream(**field.settings).blocks(0))
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
 
 
 def test_memory_does_not_grow_with_the_run():
