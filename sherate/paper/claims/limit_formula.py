@@ -23,7 +23,7 @@ from sherate.simulation.refinement import ANCHORED
 from sherate.stats.rate_fit import step_text
 
 _FALSE_ALARM = 2e-4  # for each study
-_FULL_BUDGET = 10  # times that of the quick run
+_FULL_BUDGET = 12  # times that of the quick run
 _MESH_LEVEL = 18  # the forward stencil adds a bias of order h to that of frozen coefficients; here it is under 2% of it
 _MESH_ALLOWANCE = 0.05  # that 2%, and 3% for the mesh
 
@@ -39,18 +39,18 @@ def _normalization(**model: Any) -> RateSettings:
 
 # Each study with its seconds in the quick run. Riesz noise has few independent anchors, so it takes coarser levels.
 _STUDIES = {
-    "white noise, constant sigma": (_normalization(), 0.5),
-    "white noise, smooth sigma": (_smoothing(SMOOTH, "isometry", 12), 4),
-    "white noise, kinked sigma": (_smoothing(KINKED, "isometry", 11), 2),
-    "white noise, smooth sigma, u0 = 1": (_smoothing(SMOOTH, "direct", 6, u0=1), 3),
-    "white noise, smooth sigma, variable L": (_smoothing(SMOOTH, "direct", 5, **VARIABLE), 3),
-    "beta = 0.5, constant sigma": (_normalization(beta=0.5), 0.5),
-    "beta = 0.5, smooth sigma": (_smoothing(SMOOTH, "isometry", 7, beta=0.5), 4),
-    "beta = 0.8, kinked sigma": (_smoothing(KINKED, "isometry", 8, beta=0.8), 2),
-    "beta = 0.8, d = 2, smooth sigma": (_smoothing(SMOOTH, "isometry", 6, beta=0.8, dim=2), 6),
-    "beta = 0.5, kinked sigma": (_smoothing(KINKED, "direct", 5, beta=0.5), 3),
-    "beta = 0.8, smooth sigma, variable L": (_smoothing(SMOOTH, "direct", 4, beta=0.8, **VARIABLE), 3),
-    "beta = 0.8, d = 2, smooth sigma, matrix a": (_smoothing(SMOOTH, "direct", 3, beta=0.8, dim=2, **MATRIX), 4),
+    "white noise, constant sigma": (_normalization(), 0.25),
+    "white noise, smooth sigma": (_smoothing(SMOOTH, "isometry", 12), 2),
+    "white noise, kinked sigma": (_smoothing(KINKED, "isometry", 11), 1),
+    "white noise, smooth sigma, u0 = 1": (_smoothing(SMOOTH, "direct", 6, u0=1), 1.5),
+    "white noise, smooth sigma, variable L": (_smoothing(SMOOTH, "direct", 5, **VARIABLE), 1.5),
+    "beta = 0.5, constant sigma": (_normalization(beta=0.5), 0.25),
+    "beta = 0.5, smooth sigma": (_smoothing(SMOOTH, "isometry", 7, beta=0.5), 2),
+    "beta = 0.8, kinked sigma": (_smoothing(KINKED, "isometry", 8, beta=0.8), 1),
+    "beta = 0.8, d = 2, smooth sigma": (_smoothing(SMOOTH, "isometry", 6, beta=0.8, dim=2), 3),
+    "beta = 0.5, kinked sigma": (_smoothing(KINKED, "direct", 5, beta=0.5), 1.5),
+    "beta = 0.8, smooth sigma, variable L": (_smoothing(SMOOTH, "direct", 4, beta=0.8, **VARIABLE), 1.5),
+    "beta = 0.8, d = 2, smooth sigma, matrix a": (_smoothing(SMOOTH, "direct", 3, beta=0.8, dim=2, **MATRIX), 2),
 }
 
 
