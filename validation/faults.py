@@ -118,7 +118,7 @@ FAULTS = {
     "mixed-derivative-sign": Fault("numerics.differences:second_difference", mixed_derivative_negated, FILTER),
     "drift-sign": Fault("model.operator:Operator.terms", result(drift_negated), FILTER + SIMULATOR),
     "stencil-always-centred": Fault(WINDOW + "Window.filter", argument("stencil", lambda _: "centred"), FILTER),
-    "window-20%-short": Fault(WINDOW + "Window.duration", result(times(0.8)), FILTER),
+    "window-20%-short": Fault(WINDOW + "Window.duration", result(times(0.8)), (*FILTER, "theorem-2.3-repaired")),
     "window-1%-narrow": Fault(WINDOW + "ball_weights", argument("radius", times(0.99)), FILTER),
     "time-step-halved": Fault(WINDOW + "Window.lag", result(lambda lag: lag // 2), FILTER),
     "window-sums-1%-high": Fault("estimation.window.filtering:FilterPass.feed", argument("block", times(1.01)), FILTER),

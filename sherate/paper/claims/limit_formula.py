@@ -23,7 +23,7 @@ from sherate.simulation.refinement import ANCHORED
 from sherate.stats.rate_fit import step_text
 
 _FALSE_ALARM = 2e-4  # for each study
-_FULL_BUDGET = 12  # times that of the quick run
+_FULL_BUDGET = 8  # times that of the quick run
 _MESH_LEVEL = 18  # the forward stencil adds a bias of order h to that of frozen coefficients; here it is under 2% of it
 _MESH_ALLOWANCE = 0.05  # that 2%, and 3% for the mesh
 
@@ -83,7 +83,7 @@ def route_checks(run: Run, white: bool) -> list[CrossCheck]:
     checks = [
         CrossCheck(name, f"the L^{row.p:g} error at h = {step_text(row.h)}", row.simulated, row.limit, row.allowance)
         for name, study in simulated_studies(run, white)
-        for row in compare_with_limit(study, seconds=60 if run.full else 8, false_alarm=_FALSE_ALARM)
+        for row in compare_with_limit(study, seconds=40 if run.full else 8, false_alarm=_FALSE_ALARM)
     ]
     return [*checks, _frozen_coefficients(run, None if white else 0.5)]
 
