@@ -262,12 +262,13 @@ def _at_one_ratio(levels: LevelErrors, log_ratios: Array) -> LevelErrors:
 
 def _differences(steps: Array, values: ArrayLike, p: float, *, replicates: bool) -> tuple[Array, Array]:
     """The coarser step of each two neighbouring levels, and the size of their difference: [level] or [level, path]."""
-    if isinstance(values, list | tuple) and len({np.shape(level) for level in values}) > 1:
-        raise InputError("values has another shape at each level; give every level at the points that they all share.")
-    array, order = (
-        np.ma.filled(values, np.nan) if np.iscomplexobj(values) else as_reals("values", values),
-        np.argsort(-steps),
-    )
+    try:
+        complex_valued = np.iscomplexobj(values)
+    except ValueError:  # NumPy's word for a ragged list
+        raise InputError(
+            "values has another shape at each level; give every level at the points that they all share."
+        ) from None
+    array, order = np.ma.filled(values, np.nan) if complex_valued else as_reals("values", values), np.argsort(-steps)
     if array.shape[:1] != steps.shape or array.ndim < 1 + replicates or not array.size:
         wanted = "[level, replicate, ...]" if replicates else "[level, ...]"
         raise InputError(f"values has shape {array.shape} for {len(steps)} steps; give {wanted}.")
@@ -275,6 +276,6 @@ def _differences(steps: Array, values: ArrayLike, p: float, *, replicates: bool)
         raise InputError(f"A value at {level_text(steps, level)} is not finite; check that the method is stable there.")
     changes = abs(np.diff(array[order], axis=0))
     changes = changes.reshape(*changes.shape[: 1 + replicates], -1)
-    scale = np.maximum(changes.max(axis=-1), np.finfo(float).tiny)
+    scale = np.maximum(changes.max(axis=-1), np.finfo(float).tiny)  # so that the powers cannot overflow
     with np.errstate(under="ignore"):
         return steps[order][:-1], scale * np.mean((changes / scale[..., np.newaxis]) ** p, axis=-1) ** (1 / p)

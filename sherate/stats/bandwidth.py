@@ -40,7 +40,11 @@ def cross_validated(u: Array, y: Array, folds: Array, low: float, high: float, *
 
 
 def _best_width(sums: Array, degree: int) -> float:
-    """The bandwidth in nodes, from binned `sums[fold, node, k]`. Each kernel sum is a convolution."""
+    """The bandwidth in nodes, from binned `sums[fold, node, k]`: the best octave, then the best third of an octave.
+
+    The loss is sum (y - fit)^2 less the constant sum y^2, where each fold's fit comes from the other folds. The sums
+    s_k and t_k of `local_polynomial` are convolutions, so one FFT gives them at every node.
+    """
     size = sums.shape[1]
     length = fft.next_fast_len(2 * size, real=True)
     others = fft.rfft(np.moveaxis(jackknife.leave_one_out(sums), 2, 0)[:2], length)
@@ -51,7 +55,7 @@ def _best_width(sums: Array, degree: int) -> float:
         kernels = fft.rfft(np.exp(-z * z / 2) * np.array([np.ones(length), z, z * z]))[:, None]
         s0, s1, s2 = fft.irfft(kernels * others[0], length)[..., :size]
         t0, t1 = fft.irfft(kernels[:2] * others[1], length)[..., :size]
-        s0, s2 = s0 + 1e-3, s2 + 0.1  # where the other folds have no data, this predicts the overall mean
+        s0, s2 = s0 + 1e-3, s2 + 0.1  # a ridge: where the other folds have no data, it predicts the overall mean
         fit = (s2 * t0 - s1 * t1) / (s0 * s2 - s1 * s1) if degree else t0 / s0
         return float(np.sum(fit * (fit * sums[..., 0] - 2 * sums[..., 1])))
 

@@ -56,7 +56,7 @@ def _shift(old: Measure, new: Measure, alpha: float) -> Shift:
     else:
         change, allowed = new.value - old.value, ROUNDING * max(abs(old.value), abs(new.value))
     spread = math.hypot(old.standard_error, new.standard_error)
-    if spread:
+    if spread:  # Student's quantile, on the degrees of freedom of Welch and Satterthwaite
         freedom = 1 / sum((run.standard_error / spread) ** 4 / max(run.degrees_of_freedom, 1) for run in (old, new))
-        allowed -= spread * float(stdtrit(freedom, alpha / 2))
+        allowed += spread * abs(float(stdtrit(freedom, alpha / 2)))
     return Shift(old.value, new.value, change, allowed, new.logarithmic)

@@ -54,7 +54,10 @@ class OrderClaim:
         return fit
 
     def examine(self, levels: LevelErrors) -> tuple[RateFit, Failure | None]:
-        """An order of at most K for the error is an order of at least -K for its reciprocal."""
+        """Return the fit, and why the claim fails if it does.
+
+        An order of at most K for the error is an order of at least -K for its reciprocal, so `judge` serves both sides.
+        """
         fit = self._fit(levels, 1)
         for sign, order in [(1, self.at_least), *([(-1, self.at_most)] if self.at_most is not None else [])]:
             margin = _MARGIN * order if self.margin is None else self.margin
@@ -79,6 +82,7 @@ class OrderClaim:
         return float(skew - stdtrit(replicates - 1, self.alpha / 2))
 
     def _fit(self, levels: LevelErrors, power: int) -> RateFit:
+        """Fit error^power, at the confidence that makes Student's quantile equal to `_critical_value`."""
         if not levels.sampled:
             return fit_rate(levels.h, levels.error**power, confidence=1 - self.alpha)
         count = int(levels.counts.min())
@@ -95,7 +99,8 @@ class OrderClaim:
         if not margin:
             return f"{found} With a margin of 0, no number of replicates would at the claimed order: give a margin."
         count = fit.degrees_of_freedom + 1
-        # The standard error is itself a guess, so take it on the high side; then leave a true claim a 95% chance.
+        # Find the n at which a true claim passes 95% of the time: spread sqrt(count / n) (critical + z_0.95) <= margin.
+        # The standard error is itself estimated, so `spread` is its upper 95% bound, by the chi-square law.
         freedom = max(fit.degrees_of_freedom / 3, 1)  # heavy tails make a variance less sure than normal theory says
         spread = fit.standard_error * math.sqrt(freedom / chdtri(freedom, 0.95))
         needed = 1.5 * count

@@ -23,10 +23,12 @@ from sherate._util.errors import InputError, require_count, require_positive
 from sherate.stats.bandwidth import FOLDS, cross_validated, zone_edges
 from sherate.stats.binning import Nodes
 from sherate.stats.inputs import as_reals, require_confidence
-from sherate.stats.local_polynomial import NODES_A_BANDWIDTH, REACH, local_fits
+from sherate.stats.local_polynomial import NODES_A_BANDWIDTH, REACH, SUMMARY_ROWS, local_fits
 
 MOST_GROUPS = 128  # more are merged, which keeps them independent
 _MANY_PAIRS = 200_000  # their binning errors average out, so half the nodes will do
+_PILOT_PAIRS, _LEAST_PILOT = 20_000, 1000  # about so many show the range of u, unless too few of them are complete
+_LONGEST_STRETCH, _POINTS_AT_ONCE = 500, 2000  # bandwidths that are binned, and points that are fitted, at one time
 _BORROWED = 0.25  # of the narrower of two zones, on each side of their common edge
 _DECORRELATION = 1.14  # the root mean square slope of a standardised local quadratic, in bandwidths
 
@@ -64,7 +66,11 @@ class Regression:
     confidence: float
 
     def simultaneous_band(self) -> tuple[Array, Array]:
-        """The pointwise band, widened by Rice's formula for the crossings of a smoothed noise to hold all along."""
+        """The pointwise band, widened to hold along the whole curve.
+
+        By Rice's formula, a smooth standard normal process with the root mean square slope r leaves (-q, q) over a
+        length l with a chance of at most (1 + r l / pi) exp(-q^2 / 2). That gives the `level` q.
+        """
         known = np.flatnonzero(~np.isnan(self.mean))
         known = known[np.argsort(self.u[known])]
         length = np.trapezoid(1 / self.bandwidths[known], self.u[known])
@@ -119,13 +125,8 @@ def regress(
     require_count("degree", degree, least=0, most=1)
     require_confidence(confidence)
     u, y, group, count = _pairs(u, y, groups)
-    stride = 1 + u.size // 20_000
-    if (known := ~np.isnan(u[::stride] + y[::stride])).sum() < 1000:
-        stride, known = 1, ~np.isnan(u + y)
-    if known.sum() < 3:
-        raise InputError(f"There are {known.sum()} complete pairs; give at least 3.")
-    ordered, centre = np.sort(u[::stride][known]), float(y[::stride][known].mean())
-    gaps = np.diff(np.unique(y[::stride][known]))
+    pilot_u, pilot_y = _pilot(u, y)
+    ordered, centre, gaps = np.sort(pilot_u), float(pilot_y.mean()), np.diff(np.unique(pilot_y))
     spacing = float(np.median(gaps)) if gaps.size else 0.0
     low, high = (float(end) for end in np.quantile(ordered, [0.001, 0.999]))
     points = np.linspace(low, high, 201) if at is None else require_points(at)
@@ -136,7 +137,7 @@ def regress(
     else:
         edges = zone_edges(ordered, low, high)
 
-    columns, widths = np.empty((5 + count, points.size)), []
+    columns, widths = np.empty((SUMMARY_ROWS + count, points.size)), []
     zones = np.searchsorted(edges[1:-1], points)
     # A zone borrows from its neighbours, so that its ends are not edges of the data.
     spare = np.r_[np.inf, _BORROWED * np.minimum(np.diff(edges)[1:], np.diff(edges)[:-1]), np.inf]
@@ -147,7 +148,7 @@ def regress(
             bandwidth or cross_validated(pairs.u, pairs.y, pairs.folds, first, last, degree=degree, centre=centre)
         )
         columns[:, zones == zone] = _smoothed(pairs, points[zones == zone], widths[-1], degree, confidence)
-    mean, error, lower, upper, deviation = columns[:5] + centre * np.array([1, 0, 1, 1, 0])[:, None]
+    mean, error, lower, upper, deviation = columns[:SUMMARY_ROWS] + centre * np.array([1, 0, 1, 1, 0])[:, None]
     spread = special.ndtri((1 + confidence) / 2) * deviation
     return Regression(
         u=points,
@@ -158,7 +159,7 @@ def regress(
         deviation=deviation,
         prediction_lower=mean - spread,
         prediction_upper=mean + spread,
-        leave_one_out=columns[5:] + centre if count > 1 else columns[:0],
+        leave_one_out=columns[SUMMARY_ROWS:] + centre if count > 1 else columns[:0],
         bandwidth=widths[np.searchsorted(edges[1:-1], ordered[ordered.size // 2])],
         bandwidths=np.array(widths)[zones],
         degree=degree,
@@ -187,17 +188,28 @@ class _Pairs:
         return np.resize(np.arange(FOLDS, dtype=np.uint8), self.u.size)
 
 
+def _pilot(u: Array, y: Array) -> tuple[Array, Array]:
+    """An evenly spaced sample of the complete pairs."""
+    stride = 1 + u.size // _PILOT_PAIRS
+    if (known := ~np.isnan(u[::stride] + y[::stride])).sum() < _LEAST_PILOT:
+        stride, known = 1, ~np.isnan(u + y)
+    if known.sum() < 3:
+        raise InputError(f"There are {known.sum()} complete pairs; give at least 3.")
+    return u[::stride][known], y[::stride][known]
+
+
 def _smoothed(pairs: _Pairs, points: Array, bandwidth: float, degree: int, confidence: float) -> Array:
     """Bin the pairs around the points, and return the rows of `local_fits` there."""
-    columns = np.empty((5 + pairs.count, points.size))
+    columns = np.empty((SUMMARY_ROWS + pairs.count, points.size))
     least, most, margin = np.nanmin(pairs.u), np.nanmax(pairs.u), REACH * bandwidth
-    step = min(bandwidth, (most - least) or bandwidth) / (NODES_A_BANDWIDTH / (1 + (pairs.u.size > _MANY_PAIRS)))
+    density = NODES_A_BANDWIDTH / 2 if pairs.u.size > _MANY_PAIRS else NODES_A_BANDWIDTH
+    step = min(bandwidth, (most - least) or bandwidth) / density
     fit = partial(local_fits, bandwidth=bandwidth, degree=degree, confidence=confidence, spacing=pairs.spacing)
     for stretch in _stretches(points, bandwidth):
         first, last = np.clip([points[stretch[0]] - margin, points[stretch[-1]] + margin], least, most)
         nodes = Nodes.covering(first, last, step)
         nodes.add(sums := nodes.zeros(pairs.count), pairs.u, pairs.y, pairs.group, centre=pairs.centre)
-        for part in np.array_split(stretch, 1 + stretch.size // 2000):
+        for part in np.array_split(stretch, 1 + stretch.size // _POINTS_AT_ONCE):
             columns[:, part] = fit(nodes, sums, points[part])
     return columns
 
@@ -250,6 +262,6 @@ def _stretches(points: Array, bandwidth: float) -> Iterator[Array]:
     """Split the points' indices, in order of value, so that few nodes cover each part."""
     order = np.argsort(points)
     while order.size:
-        end = np.searchsorted(points[order], points[order[0]] + 500 * bandwidth, side="right")
+        end = np.searchsorted(points[order], points[order[0]] + _LONGEST_STRETCH * bandwidth, side="right")
         yield order[:end]
         order = order[end:]

@@ -61,7 +61,8 @@ def judge(fit: RateFit, claimed: float, *, margin: float, systematic: float = 0.
     if bounds.ceiling + shift < bar:
         return Judgement(Verdict.CONTRADICTED, f"{found}, and {slopes_text(fit)}: below the claimed {claimed:.4g}.")
 
-    # Sampling error shrinks around the present exponent; the nearer it must come, the more replicates it takes.
+    # `room` is the share of its present width at which an interval round the present exponent would pass the claim
+    # (the first) or contradict it (the second). A width falls as 1 / sqrt(replicates).
     room = max(
         (fit.exponent - shift - lowest) / max(fit.exponent - bounds.supported, _ROUNDING),
         (bar - fit.exponent - shift) / max(bounds.ceiling - fit.exponent, _ROUNDING),

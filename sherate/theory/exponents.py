@@ -63,14 +63,11 @@ def normalization_exponent(noise: ScaleFree, rho: float, normalizer: str = "pape
     return (1 - rho) * (4 * holder_exponent(noise) if noise.dim == 1 else 2)
 
 
-def smoothing_exponent(
-    noise: ScaleFree, rho: float, *, p: float, smoothness: float = SMOOTH, kinked: bool = False
-) -> float:
+def smoothing_exponent(noise: ScaleFree, rho: float, *, p: float, smoothness: float = SMOOTH) -> float:
     """Return the formal exponent of the L^p error that comes from u moving during the window. `p` may be infinity.
 
     u moves by eps^nu. For smooth sigma the first order averages out. A kink keeps it, on a set of u of width eps^nu.
     """
-    smoothness = KINKED if kinked else smoothness
     return math.inf if smoothness == CONSTANT else holder_exponent(noise) * rho * min(2, smoothness + 1 / p)
 
 

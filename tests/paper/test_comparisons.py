@@ -12,7 +12,7 @@ from sherate.paper.claims.ball_integrals import ball_integral, riesz_potential
 from sherate.paper.claims.varying_sigma import heat_transitions
 from sherate.paper.comparisons import Approach, Decay, bounded, equal, reaches, together
 from sherate.stats.rate_fit import fit_rate
-from sherate.theory.exponents import smoothing_exponent
+from sherate.theory.exponents import KINKED, SMOOTH, smoothing_exponent
 from sherate.theory.setting import unit_ball_volume
 
 H = 2.0 ** -np.arange(10, 101, 10)
@@ -55,7 +55,7 @@ def test_the_smoothing_exponents_hold_to_first_order_in_the_lipschitz_constant(k
         heat_transitions(Riesz(0.5), eps).first_order_error(kinked=kinked, p=p) for eps in (2.0**-30, 2.0**-35)
     )
     assert math.log2(coarse / fine) / 5 == pytest.approx(
-        smoothing_exponent(Riesz(0.5), 1, kinked=kinked, p=p), abs=0.005
+        smoothing_exponent(Riesz(0.5), 1, smoothness=KINKED if kinked else SMOOTH, p=p), abs=0.005
     )
 
 

@@ -164,3 +164,13 @@ def test_the_band_allows_for_a_bend_between_tied_values(values, bandwidth, group
     fit = regress(u, y, at=at, bandwidth=bandwidth, groups=groups)
     assert np.isfinite(fit.mean[1])  # the other two points may be out of reach, and so NaN
     assert not np.any((at**2 < fit.lower) | (fit.upper < at**2))
+
+
+@pytest.mark.parametrize("other", ["missing", "elsewhere"])
+def test_where_one_group_has_all_the_data_the_error_is_at_least_that_of_independent_pairs(other):
+    rng, at = np.random.default_rng(0), np.linspace(0.5, 3.5, 7)
+    u, y = rng.uniform(0, 4, (2, 2000)), rng.standard_normal((2, 2000))
+    u[1] += np.nan if other == "missing" else 10
+    curve = regress(u, y, at=at, bandwidth=0.3, groups=[[0], [1]])
+    # 500 pairs a unit of u, and the Gaussian kernel's integral of squares. The local count and variance vary by 15%.
+    assert curve.standard_error == pytest.approx((2 * np.sqrt(np.pi) * 0.3 * 500) ** -0.5, rel=0.15)
