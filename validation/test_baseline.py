@@ -56,16 +56,16 @@ def test_another_seed_does_not_trip_it():
     ("file", "right", "wrong", "route"),
     [
         (
-            "rates/direct.py",
+            "rates/direct_filters.py",
             "return normalizer, whole",
             "normalizer = 1.1 * normalizer\n        return normalizer, whole",
             "direct",
         ),
         ("rates/exact.py", "return cls(bias,", "bias = (1 + bias) / 1.1 - 1\n        return cls(bias,", "exact"),
         (
-            "estimation/window.py",
-            "Stage(-weights, 0, self.duration, space)",
-            "Stage(-2 * weights, 0, self.duration, space)",
+            "model/filter.py",
+            "Stage(-ball, 0, frames, in_space)",
+            "Stage(-2 * ball, 0, frames, in_space)",
             "direct",
         ),
     ],

@@ -1,4 +1,4 @@
-"""The limit formula against both simulated routes, in the size of the error. Run with `-m slow -s` to see the ratios."""
+"""The limit formula against both simulated routes, in the size of the error. `-m slow -s` shows the ratios."""
 
 import numpy as np
 import pytest
