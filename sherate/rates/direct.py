@@ -30,7 +30,7 @@ SAMPLERS = {
     "function": "sherate.rates.direct_function:UsersFunction",
 }
 _SITES = 2**12
-_SLOWER = {1: 1, 2: 2, 3: 8}  # a pass over a frame, by dimension: ghost sites break up the rows
+_SLOWER = {1: 1, 2: 1.3, 3: 3.5}  # a pass over a frame, by dimension: ghost sites break up the rows
 _ROUGHNESS_FRAMES = 8  # the excess roughness changes little within a window, so this many frames measure it
 
 

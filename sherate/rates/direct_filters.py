@@ -31,7 +31,7 @@ _FINER = {1: 8, 2: 4, 3: 2}  # by dimension: how much finer the lattice is to wh
 
 
 class SquaredFilter(DirectSampler):
-    solutions, passes_a_frame = 3, 0.2
+    solutions, passes_a_frame = 3, 0.33
 
     @property
     @abstractmethod

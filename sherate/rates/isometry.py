@@ -1,7 +1,12 @@
-"""The isometry route. Given the past, E X^2 is the window's average of sigma^2(u), times that for sigma = 1.
+"""The isometry route: the smoothing part of the error by simulation, without ever applying L^h.
 
-The lattice resolves only sqrt(eps), the distance that heat covers during the window, and L^h is never applied. So
-this measures the smoothing part of the error; the normalization part comes from the exact formulas.
+As h / eps -> 0 the window sum X is the integral of sigma(u) dW over the window. So by Ito's isometry
+
+    E[X^2 | the past] / (its value for sigma = 1) = E[ mean of sigma(u(y, s)) sigma(u(y', s)) | the past ],
+
+where s is uniform over the window, and the pair y, y' in its ball has the weight gamma(y - y'). That mean, less
+sigma^2(u(x0, t0)), is the smoothing error. It needs a lattice that resolves only sqrt(eps), the distance that heat
+covers during the window. The normalization part comes from the exact formulas for a constant sigma.
 """
 
 import math
@@ -53,20 +58,20 @@ class _WindowMean(Sampler):
         self.refinement = Refinement(
             equation, settings.t0, dx, reach=eps, span=eps, sites=_SITES * bundle, coarsening=coarsening
         )
-        self.least_spacing = (
-            1 if equation.noise.independent else 2
-        )  # white noise gives enough anchors to resolve a kink
+        if equation.noise.independent:  # it gives enough independent anchors for nodes that resolve a kink
+            self.least_spacing = 1
         ball_cells = (2 * eps / self.refinement.dx + 1) ** equation.dim
         if ball_cells > _MOST_BALL_CELLS:
             raise InputError(
                 f"At eps = {eps:.3g} the window is far wider than the distance that heat covers in it; "
                 "raise the first of the levels, or use route direct."
             )
-        # u moves like a power of time, so the nodes are squares; Simpson's rule in the root of time fits that.
+        # u moves like a power of s, so the mean over s is taken by Simpson's rule in sqrt(s). Its k-th node is
+        # `_stretch` k^2 steps after t0.
         self._nodes = cells // coarsening
         self._stretch = math.ceil(eps / self._nodes**2 / self.refinement.longest_step - 1e-6)
         self.steps = self._stretch * self._nodes**2
-        self.dt, self.passes = eps / self.steps, 50 + 6 * ball_cells
+        self.dt, self.passes = eps / self.steps, 20 + 7 * ball_cells
 
     @cached_property
     def _normalization(self) -> Normalization:
@@ -74,13 +79,15 @@ class _WindowMean(Sampler):
 
     @cached_property
     def _pairs(self) -> dict[Offset, Difference]:
-        """For each separation of two cells of the ball, each such pair's share of the variance of the noise in it."""
+        """The weights of the pairs y, y', by their separation, as a sum over y. They add up to 1.
+
+        A cell counts by its share of the ball, exactly as in the window's filter.
+        """
         weights, noise = ball_weights(self.eps / self.refinement.dx, self.equation.dim), self.equation.noise
         cells, weights = np.argwhere(weights) - weights.shape[0] // 2, weights[weights > 0]
         covariance = noise.cell_covariance(np.arange(np.ptp(cells) + 1))
-        shares = np.outer(
-            weights, 1 if noise.independent else weights
-        )  # white noise in part of a cell has that part's variance
+        # White noise in a share w of a cell has w times the cell's variance; a smooth one has w^2.
+        shares = np.outer(weights, 1 if noise.independent else weights)
         shares = shares * covariance[tuple(np.moveaxis(abs(cells[:, None] - cells), -1, 0))]
         pairs: dict[Offset, dict[Offset, float]] = defaultdict(dict)
         for i, j in np.argwhere(np.triu(shares)):
@@ -104,4 +111,4 @@ class _WindowMean(Sampler):
         u, sigma_sq, change = (values[self.refinement.anchors] for values in (frame, sigma_sq, change))
         normalization = sigma_sq * self._normalization(scores(u))
         error = (1 + self._normalization.bias) * change + normalization
-        return Samples(u, error, normalization, sigma_sq, error + sigma_sq)
+        return Samples(u, error, normalization, sigma_sq, raw=error + sigma_sq)

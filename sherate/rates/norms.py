@@ -1,5 +1,7 @@
 """L^p norms of a conditional expectation given u, from samples summed on nodes.
 
+    || E[Y | u] ||_p^p  ~  sum_j n_j |S_j / n_j|^p / sum_j n_j,        n_j and S_j the count and the sum of Y at node j.
+
 u is mapped to a nearly normal score, and each sample is shared between its two nearest nodes. The noise left in each
 node's mean would put a floor under the norm; a jackknife over independent groups of paths removes it.
 """

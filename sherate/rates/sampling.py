@@ -1,4 +1,4 @@
-"""What the two simulated routes share: one level's lattice, its samples and their cost."""
+"""One level of a simulated route: its lattice, a path's start at t0, and the samples of the error that follow."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -15,12 +15,14 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.model.equation import Equation
 from sherate.model.grid import MAX_CELLS, Grid
+from sherate.model.operator import Extremes
 from sherate.simulation.reach import spread_of_heat, within_reach
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.stepping import NoiseStream, advance, new_state
 
 ANCHORED = 0.5  # where the law depends on x, the field is right for |x| up to this
 _SETTLING = 32  # a dt / dx^2 spent on each lattice; what interpolation lost is then under 1% of any mode's variance
+_WORTH_REFINING = 0.7  # a lattice whose cells are more than this share of the one before would save nothing
 _DEVIATIONS = 4  # of the heat kernel, between the anchors and the seam of the torus
 
 
@@ -31,6 +33,8 @@ def is_homogeneous(equation: Equation) -> bool:
 
 @dataclass(frozen=True)
 class _Leg:
+    """A lattice of `nx` cells across a torus of this `width`, used from time `start` to `stop`."""
+
     nx: int
     width: float
     start: float
@@ -72,16 +76,13 @@ class Refinement:
         self.extremes = extremes
         if extremes.peclet * dx > 2:
             raise InputError(f"The drift is too strong for cells of {dx:.3g}; raise the first of the levels.")
-        top = min(math.sqrt(extremes.least * t0 / _SETTLING), 1 / max(extremes.peclet, 1e-9)) * coarsening
-        top = 0 if uniform else top
-        cells = [dx * 2**doubling for doubling in range(200) if not doubling or dx * 2**doubling < 0.7 * top]
-        starts = [t0 - _SETTLING * cell**2 / coarsening**2 / extremes.least for cell in cells]
-        cells, starts = ([*cells, top], [*starts, 0.0]) if dx < 0.7 * top else (cells, [0.0])
+        cells, starts = ([dx], [0.0]) if uniform else _schedule(extremes, t0, dx, coarsening)
         if is_homogeneous(equation):
+            # The torus is wide enough that no site feels itself from the other side. On a line that is cheap to double.
             spread = math.sqrt(2 * extremes.greatest * end) * (2 if equation.dim == 1 else 1)
             least = max(sites ** (1 / equation.dim), max(_DEVIATIONS * spread, 4 * reach) / dx)
             widths = [dx * multiple * _convenient(least / multiple)] * len(cells)
-        else:
+        else:  # each lattice need only hold the heat that can still reach the anchors
             halves = [radius + spread_of_heat(extremes, end - start, _DEVIATIONS) for start in starts]
             widths = [
                 2 * cell * multiple * math.ceil(half / cell / multiple)
@@ -149,6 +150,17 @@ class Refinement:
             advance([solution], noise, dt, min(steps, 1))
             frame, grid = solution.frame, scheme.grid
         return before, frame, noise
+
+
+def _schedule(extremes: Extremes, t0: float, dx: float, coarsening: int) -> tuple[list[float], list[float]]:
+    """The cells of each lattice and the time at which it takes over, from the last lattice back to the first."""
+    # The first lattice must itself settle by t0, and keep |b| dx / a below 1.
+    widest = min(math.sqrt(extremes.least * t0 / _SETTLING), 1 / max(extremes.peclet, 1e-9)) * coarsening
+    cells, cell = list[float](), dx
+    while cell < _WORTH_REFINING * widest:
+        cells, cell = [*cells, cell], 2 * cell
+    starts = [t0 - _SETTLING * (cell / coarsening) ** 2 / extremes.least for cell in cells]
+    return [*cells, widest if cells else dx], [*starts, 0.0]
 
 
 def _convenient(count: float) -> int:

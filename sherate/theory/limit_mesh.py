@@ -27,6 +27,8 @@ _ROUNDING = 100 * np.finfo(float).eps  # a second difference this small, relativ
 _NARROWEST = 2.0**-23  # of the mesh's scale; a cell this narrow marks a singular point
 _RADIUS = 256  # of the local model, in narrowest cells: c is then known to 0.4% of the radius
 _LEAST_POWER = 1.02  # an alpha below this cannot be told from a slope that is unbounded
+_FLAT = 1 / 30  # a g'' below this share of the rounding bound, about 3 roundings, is taken for 0
+_FIT_ERROR, _SMOOTH_FIT_ERROR = 0.2, 0.02  # of the change in slope that a power of |d| gives, or a constant g''
 _MOST_NODES = 100_000
 
 
@@ -65,6 +67,8 @@ class SingularPoint:
 
     @property
     def smoothness(self) -> float:
+        if not self.lipschitz:
+            return 0.0
         return 1.0 if self.jump else float(self.powers.min())
 
     def graded(self, finest: float) -> tuple[Array, Array, Array]:
@@ -94,12 +98,14 @@ class Profile:
         if not np.ptp(self.sigma(np.r_[low, self.u[(low < self.u) & (self.u < high)], high]) ** 2):
             return math.inf
         within = [point for point in self.singular if low <= point.place <= high]
-        return min((point.smoothness * point.lipschitz for point in within), default=2.0)
+        return min((point.smoothness for point in within), default=2.0)
 
     def mesh(self, finest: float) -> Mesh:
         """The mesh whose cells at each singular point are `finest` wide."""
         slope, curvature, rounding = _derivatives(self.u, self.sigma(self.u) ** 2)
-        rows = np.array([self.u, np.zeros(self.u.size), slope, np.where(abs(curvature) > rounding / 30, curvature, 0)])
+        rows = np.array(
+            [self.u, np.zeros(self.u.size), slope, np.where(abs(curvature) > _FLAT * rounding, curvature, 0)]
+        )
         for point in self.singular:
             if point.lipschitz:
                 inner = point.graded(finest)
@@ -182,8 +188,11 @@ def _local_model(sigma: Sigma, place: float, radius: float) -> SingularPoint:
     # The model's g'' accounts for this much of the change in slope. What is left beyond the fit's own error is a kink.
     gradual = curvature[:, 0] * radius / np.maximum(powers - 1, _LEAST_POWER - 1)
     jump = slope[1, 0] - slope[0, 0] - gradual.sum()
-    kinked = abs(jump) > np.where(powers < 2, 0.2, 0.02) @ abs(gradual) + _ROUNDING * at.max() / step.min()
+    kinked = (
+        abs(jump)
+        > np.where(powers < 2, _FIT_ERROR, _SMOOTH_FIT_ERROR) @ abs(gradual) + _ROUNDING * at.max() / step.min()
+    )
     # A Lipschitz g changes across the radius by no more than its slopes allow.
     continuous = abs(at[1, 0] - at[0, 0]) <= 4 * radius * (abs(slope).max() + abs(gradual).sum()) + _ROUNDING * at.max()
     lipschitz = bool(continuous and powers.min() >= _LEAST_POWER)
-    return SingularPoint(place, radius, float(jump * kinked), slope[:, 0], curvature[:, 0], powers, lipschitz)
+    return SingularPoint(place, radius, float(jump) if kinked else 0.0, slope[:, 0], curvature[:, 0], powers, lipschitz)

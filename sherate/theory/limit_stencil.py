@@ -13,15 +13,16 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import jv, roots_legendre
 
 from sherate._util.arrays import Array
 from sherate.model.noise import ScaleFree
 from sherate.model.operator import Operator
+from sherate.numerics.quadrature import sphere
 from sherate.theory.setting import ball_spectrum_moment
+from sherate.theory.spectrum import ball
 
 _FREQUENCIES = np.geomspace(1e-2, 1e2, 161)  # of k h. Below them the excess is a multiple of (k h)^2
-_ANGLES = 32
+_SPHERE_ORDER = 59
 _LOG_STEP = 0.01
 _OSCILLATING = 50.0  # past this eps k, f^2 is replaced by its mean over a period
 
@@ -31,8 +32,9 @@ def anisotropy_bias(noise: ScaleFree, matrix: Array, h: float, eps: float, stenc
     dim, beta = noise.dim, noise.exponent
     excess = _excess(Operator.parse(matrix.tolist(), dim=dim), stencil) - _excess(Operator.parse(1, dim=dim), stencil)
     k = np.exp(np.arange(math.log(1e-3), math.log(_FREQUENCIES[-1] * eps / h), _LOG_STEP))
-    bessel_sq = np.r_[jv(dim / 2, k[k < _OSCILLATING]) ** 2, 1 / (np.pi * k[k >= _OSCILLATING])]
-    spectrum = k ** (beta - dim) * 2**dim * math.gamma(dim / 2 + 1) ** 2 * bessel_sq
+    transform_sq = ball(1, dim, 2)
+    steady = dict(transform_sq.waves)[0]  # the part of f^2 that does not oscillate
+    spectrum = k**beta * np.r_[transform_sq.whole(k[k < _OSCILLATING]), steady(k[k >= _OSCILLATING] + 0j).real]
     frequency = k * h / eps
     change = frequency**2 * np.interp(np.log(frequency), np.log(_FREQUENCIES), excess / _FREQUENCIES**2)
     return float(_LOG_STEP * spectrum @ change / ball_spectrum_moment(beta, dim))
@@ -41,21 +43,9 @@ def anisotropy_bias(noise: ScaleFree, matrix: Array, h: float, eps: float, stenc
 @lru_cache(maxsize=32)
 def _excess(operator: Operator, stencil: str) -> Array:
     """The mean over directions of |S^h / S|^2 - 1, at each of the `_FREQUENCIES`, for constant coefficients."""
-    directions, weights = _half_sphere(operator.dim)
+    directions, weights = sphere(operator.dim, _SPHERE_ORDER)
     matrix = np.array([[entry.value for entry in row] for row in operator.a])
-    symbol = sum(
-        coefficient.value * weight * np.expm1(1j * np.outer(_FREQUENCIES, directions @ offset))
-        for coefficient, difference in operator.terms(stencil)
-        for offset, weight in difference.taps.items()
-    )
+    xi = [np.outer(_FREQUENCIES, component) for component in directions.T]
+    symbol = sum(coefficient.value * difference.symbol(xi, 1) for coefficient, difference in operator.terms(stencil))
     exact = np.outer(_FREQUENCIES**2, np.sum(directions @ matrix * directions, 1))
     return np.asarray(abs(symbol / exact) ** 2 @ weights - 1)
-
-
-def _half_sphere(dim: int) -> tuple[Array, Array]:
-    """Directions [direction, axis] and their weights. Opposite directions have conjugate symbols."""
-    nodes, weights = roots_legendre(_ANGLES) if dim == 3 else (np.zeros(1), np.ones(1))
-    angles, heights = np.meshgrid(np.pi * np.arange(_ANGLES) / _ANGLES, nodes)
-    radii = np.sqrt(1 - heights**2)
-    directions = np.stack([radii * np.cos(angles), radii * np.sin(angles), heights][:dim], -1)
-    return directions.reshape(-1, dim), np.repeat(weights, _ANGLES) / weights.sum() / _ANGLES
