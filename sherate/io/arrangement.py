@@ -12,7 +12,8 @@ from sherate._util.errors import InputError, require_positive
 from sherate._util.parallel import stop_if_abandoned
 from sherate.io.missing import as_stored, found_in, usual_codes, without
 from sherate.io.recording import Dimension, LazyArray, Options, Recording, Role, role_of
-from sherate.io.spacing import Spacing, even_positions, even_times
+from sherate.io.spacing import Spacing, even_positions, even_times, require_no_carry
+from sherate.io.units import metres_in, seconds_in
 from sherate.model.field import Field, frames_a_block
 from sherate.model.grid import AXIS_NAMES, MAX_CELLS
 from sherate.model.provenance import Provenance
@@ -44,6 +45,8 @@ def arrange(recording: Recording, options: Options, guard: Guard) -> Field:
         if dimensions[axis].labels is None and key in recording.steps and getattr(options, key) is None:
             labels = require_positive(f"The file's {key}", recording.steps[key]) * np.arange(shape[axis])
             dimensions[axis] = dataclasses.replace(dimensions[axis], labels=labels)
+    for axis in space[1:]:
+        dimensions[axis] = _in_unit_of(dimensions[space[0]], dimensions[axis])
     spacings = {axis: _spacing(dimensions[axis], shape[axis], axis == time, options) for axis in (time, *space)}
     dtype = "float32" if kind.kind == "f" and kind.itemsize == 4 else "float64"
     frames = _Frames(recording, roles, spacings, dtype, guard)
@@ -154,6 +157,14 @@ def _in_seconds(dimension: Dimension) -> Dimension:
     return dataclasses.replace(dimension, labels=seconds - min(0, seconds[-1]), unit="s")
 
 
+def _in_unit_of(first: Dimension, other: Dimension) -> Dimension:
+    """All directions of space are measured in one unit of length."""
+    wanted, own = metres_in(first.unit), metres_in(other.unit)
+    if not (wanted and own) or other.labels is None:
+        return other
+    return dataclasses.replace(other, labels=other.labels * (own / wanted), unit=first.unit)
+
+
 def _spacing(dimension: Dimension, size: int, is_time: bool, options: Options) -> Spacing:
     given, name = (options.dt, "time") if is_time else (options.dx, dimension.name or "x")
     if dimension.labels is None:
@@ -162,6 +173,8 @@ def _spacing(dimension: Dimension, size: int, is_time: bool, options: Options) -
     if not (labels.min() > -1e100 and labels.max() < 1e100):
         at = int(np.argmin(np.abs(labels) < 1e100))
         raise InputError(f"Entry {at + 1} along {name} is labelled {labels[at]:g}; give every one a finite label.")
+    if is_time and given is None and not seconds_in(dimension.unit):
+        require_no_carry(labels)
     spacing = even_times(labels, given) if is_time else even_positions(labels, given, name, uneven=options.uneven)
     if not spacing.step > 1e-100:
         raise InputError(f"The step along {name} is {spacing.step:g}; use a smaller unit.")

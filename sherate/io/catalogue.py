@@ -6,6 +6,7 @@ axis that it shares with the field, and the CF conventions choose among several.
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -27,12 +28,11 @@ from sherate.io.recording import (
     role_of,
     stored_settings,
 )
+from sherate.io.units import SPELLED_TIMES, role_of_unit, seconds_in
 
 MAX_LABELS = 2**28
-_SECONDS: dict[str, float] = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
-_SECONDS |= {"millisecond": 1e-3, "microsecond": 1e-6, "nanosecond": 1e-9}
-_ABBREVIATED = {"d": 86400, "h": 3600, "hr": 3600, "min": 60, "sec": 1, "": 1, "m": 1e-3}  # s and ms lose their s
 _PLAIN_NAMES = ("t", "time", "times", "sim_time", "x", "y", "z")
+_GRID_NAME = re.compile(r"([txyz])(?:\1|(?i:vec|span|mesh|grid|list|vals|axis|coords?))")  # as in tt, tspan and xmesh
 _CF_AXES: dict[str, Role] = {"T": "time", "X": "space", "Y": "space", "Z": "space"}
 
 
@@ -48,6 +48,10 @@ class Entry:
     @property
     def stem(self) -> str:
         return self.name.rpartition("/")[2]
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return tuple(self.name.split("/")[:-1])
 
     @property
     def unit(self) -> str:
@@ -68,7 +72,8 @@ class Entry:
 
     @property
     def role(self) -> Role | None:
-        return self.stated_role or role_of(self.stem)
+        grid = _GRID_NAME.fullmatch(self.stem)
+        return self.stated_role or role_of(grid[1] if grid else self.stem)
 
     @cached_property
     def whole(self) -> Array:
@@ -89,6 +94,7 @@ def from_entries(
     recording = labelled(chosen, others, options, time_first=time_first)
     scalars = {key: attributes[key] for key in ("dt", "dx") if key in attributes}
     scalars |= {e.stem: e.whole for e in _nearest(chosen, others) if e.stem in ("dt", "dx") and e.rank == 0}
+    scalars |= {key: chosen.attributes[key] for key in ("dt", "dx") if key in chosen.attributes}
     steps = {key: float(np.ravel(step)[0]) for key, step in scalars.items() if np.asarray(step).dtype.kind in "fiu"}
     notes = [f"The field is the variable {chosen.name!r}.", *recording.notes]
     return dataclasses.replace(recording, settings=settings, notes=notes, steps=steps)
@@ -121,12 +127,17 @@ def _choose(entries: Sequence[Entry], variable: str | None) -> Entry:
 
 
 def _nearest(chosen: Entry, others: Sequence[Entry]) -> list[Entry]:
-    """Of arrays with one name in several groups, the one whose group is nearest to the field's."""
+    """Of arrays with one name in several groups, the one whose group is nearest to the field's.
+
+    A group that holds a namesake of the field, and not the field, is another run: its arrays say nothing of this one.
+    """
 
     def shared_groups(entry: Entry) -> int:
-        groups = entry.name.split("/")[:-1]
-        return max(n for n in range(len(groups) + 1) if groups[:n] == chosen.name.split("/")[:n]) * 100 - len(groups)
+        groups = entry.groups
+        return max(n for n in range(len(groups) + 1) if groups[:n] == chosen.groups[:n]) * 100 - len(groups)
 
+    runs = {e.groups for e in others if e.stem == chosen.stem and e.groups != chosen.groups[: len(e.groups)]}
+    others = [e for e in others if not any(e.groups[:n] in runs for n in range(len(e.groups) + 1))]
     return list({entry.stem: entry for entry in sorted(others, key=shared_groups)}.values())
 
 
@@ -156,15 +167,15 @@ def _named_axis(axis: str, entries: Sequence[Entry], options: Options) -> Dimens
                 f"name one in --axes, as in time,{best.stem}, or give --{option}."
             )
         return Dimension(name, best.role)
-    return _dimension(best, best.whole, best.role or role)
+    return _dimension(best, best.whole, best.role or role or role_of_unit(best.unit))
 
 
 def _dimension(entry: Entry, labels: Array, role: Role | None) -> Dimension:
     """Durations become seconds, as dates do, so that a file and its DataArray agree."""
     unit = entry.unit
-    if labels.dtype.kind in "fiu" and labels.size and (" since " in unit or unit.removesuffix("s") in _SECONDS):
+    if labels.dtype.kind in "fiu" and labels.size and (" since " in unit or unit.removesuffix("s") in SPELLED_TIMES):
         unit = unit.split()[0].lower()
-        if seconds := (_SECONDS | _ABBREVIATED).get(unit.removesuffix("s")):
+        if seconds := seconds_in(unit):
             labels, unit = (labels - labels.min()).astype(float) * seconds, "s"
     return Dimension(entry.stem, role, labels, unit)
 
@@ -196,6 +207,13 @@ def _axes_by_length(
                 f"save one for each {'frame' if entry.role == 'time' else 'site'}, or give --d{entry.stem}."
             )
     found = [dimension.role for dimension in dimensions]
+    if not any(found) and options.axes is None:
+        vectors = [e for e in entries if e.rank == 1 and max(e.values.shape) in shape and e.values.dtype.kind in "fiu"]
+        if rising := [entry.name for entry in vectors if np.all(np.diff(entry.whole.ravel()) > 0)]:
+            raise InputError(
+                f"The names do not say whether {listed(rising)} hold times or positions; call them t and x, "
+                "or give --axes time,x or x,time with --dt and --dx."
+            )
     if len(found) > 2 and found[:2] == [None, "time"] and None not in found[2:]:
         dimensions[0] = Dimension(role="path")
     return dimensions

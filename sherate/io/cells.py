@@ -16,9 +16,7 @@ Kind = Literal["blank", "number", "date", "words"]
 
 _ABSENT = r"- -- --- – — . ? na n/a n.a. nan NaN -nan NaT <NA> null none nd n.d. missing \N"  # noqa: RUF001
 SPREADSHEET_ERRORS = ("#N/A", "#NV", "#VALUE!", "#DIV/0!", "#NUM!", "#REF!")
-MISSING_WORDS = {
-    form(word) for word in ("", *_ABSENT.split(), *SPREADSHEET_ERRORS) for form in (str, str.upper, str.title)
-}
+MISSING_WORDS = {case(w) for w in ("", *_ABSENT.split(), *SPREADSHEET_ERRORS) for case in (str, str.upper, str.title)}
 _GROUPING = "[ '\u00a0\u2009\u202f\u2019]"
 _DIGITS = rf"(?:(?:\d+|\d{{1,3}}(?:(?:[.,]|{_GROUPING})\d{{3}})+)(?:[.,]\d+|\.)?|[.,]\d+)(?:[edED][-+\u2212]?\d+)?"
 _NUMBER = re.compile(rf"[-+\u2212]?{_DIGITS}|\({_DIGITS}\)|[-+]?(?i:inf(?:inity)?)")  # (1.5) is a spreadsheet's -1.5
@@ -47,9 +45,7 @@ def decimal_mark(cells: Iterable[str], delimiter: str) -> str:
         if "." in number or number.count(",") > 1:
             return "," if number.rfind(",") > number.rfind(".") >= 0 else "."
     if numbers and delimiter != ";" and all(re.fullmatch(r"\D?[1-9]\d{0,2},\d{3}\)?", number) for number in numbers):
-        raise InputError(
-            f"The comma in {numbers[0]!r} may be decimal or mark thousands; give --decimal , or --decimal ."
-        )
+        raise InputError(f"The comma in {numbers[0]!r} may mark decimals or thousands; give --decimal , or --decimal .")
     return "," if numbers else "."
 
 

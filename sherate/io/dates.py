@@ -30,6 +30,8 @@ def seconds(text: Any, form: str | None) -> Array:
     text = pd.Series(distinct, dtype=object)
     if form not in (None, "%H:%M", "%M:%S"):
         try:
+            if "%f" not in form and (digits := re.fullmatch(r"\d+\.?(\d*)", pd.Timestamp(0).strftime(form))):
+                text = pd.to_numeric(text, "coerce").map(f"{{:0{len(digits[0])}.{len(digits[1])}f}}".format)  # 10: 0010
             return np.asarray(_parsed(text, str(form))[codes])
         except (ValueError, re.error) as error:
             raise InputError(f"Cannot use --date-format {form!r}; give one such as '%d/%m/%Y %H:%M'.") from error
@@ -76,21 +78,16 @@ def _without_dates(parts: Any, codes: Array, text: Any, form: str | None) -> Arr
     """Durations and times of day. 00:20 is 20 minutes or 20 seconds, unless the clock is seen to pass midnight."""
     has_two_parts = parts["hour"].notna().any() and parts[["days", "second", "half"]].isna().all(axis=None)
     if has_two_parts and (form == "%M:%S" or parts["fraction"].notna().any()):
-        parts, form = (
-            parts.assign(hour=parts["hour"].str.slice(0, 0) + "0", minute=parts["hour"], second=parts["minute"]),
-            "%M:%S",
-        )
+        parts = parts.assign(hour=parts["hour"].str.slice(0, 0) + "0", minute=parts["hour"], second=parts["minute"])
+        form = "%M:%S"
     clock = np.where(parts[["days", "hour"]].isna().all(axis=1), np.nan, _clock(parts))[codes]
     known, turn = np.isfinite(clock), 3600 if form == "%M:%S" else _DAY
     steps = np.diff(clock[known])
     # A long table may start again at each site; only a step that fits the rhythm crosses midnight.
-    turns = (steps < -turn / 2) & (
-        np.abs(steps + turn) <= 4 * np.median(np.abs(steps[steps != 0]) if steps.any() else 0)
-    )
+    rhythm = np.median(np.abs(steps[steps != 0])) if steps.any() else 0
+    turns = (steps < -turn / 2) & (np.abs(steps + turn) <= 4 * rhythm)
     if has_two_parts and form is None and not turns.any():
-        _refuse(
-            f"Times such as {text.iloc[len(text) // 2]!r} may be hours:minutes or minutes:seconds", "%H:%M", "%M:%S"
-        )
+        _refuse(f"The time {text.iloc[len(text) // 2]!r} may be hours:minutes or minutes:seconds", "%H:%M", "%M:%S")
     clock[known] += turn * np.r_[0, np.cumsum(turns)][: known.sum()]
     return clock
 

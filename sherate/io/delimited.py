@@ -77,12 +77,8 @@ def _first_data_row(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     later = later[len(later) // 3 :]
     widths = sorted(len(_cells(line, delimiter)) for line, _ in later[-20:]) or [0]
     width = widths[-1 - len(widths) // 10]  # a row may lack its last, empty cells; a rare long one is a mistake
-    seen = Counter(
-        (column, kind) for _, row in later for column, kind in enumerate(map(kind_of, row)) if kind != "blank"
-    )
-    usual = {
-        column: kind for column, kind in dict(pair for pair, _ in seen.most_common()[::-1]).items() if kind != "words"
-    }
+    seen = Counter((n, kind) for _, row in later for n, kind in enumerate(map(kind_of, row)) if kind != "blank")
+    usual = {n: kind for n, kind in dict(pair for pair, _ in seen.most_common()[::-1]).items() if kind != "words"}
     key, start = min(usual, default=0), 0
     keys = pd.to_numeric(pd.Series([row[key].replace(",", ".") for _, row in later if row[key:]]), "coerce").dropna()
     keyed = usual.get(key) == "date" or keys.is_monotonic_increasing or keys.is_monotonic_decreasing
@@ -110,7 +106,7 @@ def _header(lines: Sequence[str], delimiter: str, width: int) -> tuple[list[str]
 
     def merit(n: int) -> tuple[int, ...]:
         named = sum(role_of(cell) is not None for cell in full[n][:9])
-        return len(set(full[n]) - {""}), named, not re.search(r"\d", full[n][0]), n
+        return len(set(full[n]) - {""}), named, not re.search(r"\d", full[n][0]), named * _count(full[n], "number"), n
 
     best = max(full, key=merit)
     below = [n for n in full if n > best and len(full[n]) >= width]

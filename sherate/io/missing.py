@@ -9,7 +9,11 @@ from sherate._util.arrays import Array
 _NINES = (99.99, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999, 9999999)
 _HUGE = (1e20, 1e30, 1e32, 1e34, 1e35, 1e36, 9.969209968386869e36, 1e37, 9.9e37, 1e38, 3.4028234663852886e38)
 _LIMITS = (-32768, -32767, 32767, 65535, -2147483648, -2147483647, 2147483647)
-_USUAL = np.array([-99, -99.9, -6999, -7999, -8888, *_LIMITS, *(s * c for c in _NINES + _HUGE for s in (1, -1))])
+_OTHERS = (-999.25, -9.99e8, -9.99e33)  # of well logs, and of GrADS
+_ASTRONOMICAL, _APART = 1e30, 1e10
+_USUAL = np.array(
+    [-99, -99.9, -6999, -7999, -8888, *_OTHERS, *_LIMITS, *(s * c for c in _NINES + _HUGE for s in (1, -1))]
+)
 
 
 def as_stored(codes: Sequence[float] | Array) -> Array:
@@ -30,7 +34,16 @@ def usual_codes(sample: Array) -> Array:
         rounded = values.size and (counts.max() > 1 or (abs(code) < 1e7 and np.all(values == np.rint(values))))
         if rounded and np.sum(near == code) <= 5 + 3 * counts.max():
             ordinary.append(code)
-    return np.setdiff1d(codes, ordinary)
+    return np.union1d(np.setdiff1d(codes, ordinary), _stray_giants(sample))
+
+
+def _stray_giants(sample: Array) -> Array:
+    """One or two vast values, far from all others: a fill value such as 9.96921e36, rounded as it was printed."""
+    if not max(np.fmax.reduce(sample, None), -np.fmin.reduce(sample, None)) >= _ASTRONOMICAL:
+        return np.empty(0)
+    large = sample[np.isfinite(sample) & (np.abs(sample) >= _ASTRONOMICAL / _APART)]
+    giants = np.unique(large)
+    return giants if giants.size <= 2 and np.all(np.abs(giants) >= _ASTRONOMICAL) else np.empty(0)
 
 
 def found_in(codes: Array, sample: Array) -> list[float]:

@@ -18,7 +18,7 @@ Role = Literal["path", "time", "space"]
 
 _WORDS: dict[Role, str] = {
     "time": "t ts time times date dates datetime timestamp frame frames step steps second seconds minutes hours days "
-    "doy",
+    "doy elapsed zeit",
     "path": "path paths member ensemble realization realisation replicate run trial",
     "space": "x xs y ys z zs space position positions pos site sites cell cells distance depth height "
     "lat latitude lon longitude level",

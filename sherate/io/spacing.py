@@ -1,5 +1,6 @@
 """Recorded times and positions, put on an even grid."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,9 @@ from sherate.model.field import BLOCK_VALUES
 LEAST_SITES = 4  # in a run taken from uneven positions
 LONGEST_GAP = 4096  # frames; far beyond any lag, so a longer gap tells an estimate nothing more
 _JITTER = 0.15  # of a step: unequal months, or a logger's clock
+
+# Where digits of a calendar or clock turn over, as (period, base): months, hours, days, minutes, days of the year.
+_CARRIES = (*((period, 100) for period in (12, 24, 28, 29, 30, 31, 60)), (365, 1000), (366, 1000))
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,23 @@ def even_times(t: Array, dt: float | None) -> Spacing:
         _refuse_without(dt, "dt", f"The times go in steps of {least:g} and {most:g}, from rounding or from gaps")
         return as_given
     return _with_gaps(t, dt, reverse) or as_given
+
+
+def require_no_carry(t: Array) -> None:
+    """Refuse numbers such as 0950, 1000 or 202112, 202201, whose jump is the carry of a clock and no gap in time."""
+    t = _increasing(t)[0]
+    _, least, most, _ = _shape_of(t)
+    if not 0 < 1.5 * least < most:
+        return
+    jumps = np.diff(t) - least
+    for (period, base), digit in itertools.product(_CARRIES, (0.01, 1, 100)):  # 09.50, 0950 and 095000
+        carries = np.flatnonzero(np.abs(jumps / digit - (base - period)) < 1e-3)
+        if carries.size and np.all(np.round(t / digit, 3) % base <= period):
+            before, after = t[carries[0] : carries[0] + 2]
+            raise InputError(
+                f"The times jump from {before:.15g} to {after:.15g}, as the digits of a date or a clock do; give a "
+                "table's --date-format, such as '%Y%m' or '%H%M', or else the step with --dt."
+            )
 
 
 def _with_gaps(t: Array, dt: float | None, reverse: bool) -> Spacing | None:

@@ -15,12 +15,14 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_memory
 from sherate.io import cells, dates
 from sherate.io.recording import Dimension, Options, Recording, Role, choose_variable, listed, name_and_unit, role_of
+from sherate.io.units import role_of_unit, seconds_in
 
 _LONG_COLUMNS, _FOOTER_ROWS = 16, 8  # at most
 _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _SERIAL_DAYS = (15e3, 80e3), (70e4, 76e4), (24e5, 25e5)  # the day counts of spreadsheets, MATLAB and astronomers
 _POSITION = re.compile(r"((?:(?<![^\W_])[-\u2212])?(?:\d+(?:[.,]\d+)?|\B\.\d+)(?:[eE][-+]?\d+)?)")
 _LENGTH = re.compile(r"[ _]?([kcdmunµμ]?m|ft|in)(?![^\W_])")
+_FRAMES = re.compile("(?i)frame|step")
 _IDENTITY = re.compile(r"(?i)(?:^|[\W_])(?:id|s/?n|serial(?: no| number)?|index|record)[\W_]*$|^#$")
 
 
@@ -49,6 +51,9 @@ class Sheet:
     def repeats(self, column: int) -> bool:
         return bool(self.frame[column].nunique() <= 0.6 * self.frame[column].count())
 
+    def counts(self, column: int) -> bool:
+        return bool(np.all(np.diff(self.numbers(column)[:1000]) == 1))
+
     def values(self, columns: list[int]) -> Array:
         """The numbers in `columns`, as [row, column]. Any other cell is refused."""
         frame, parsed = self.frame[columns], {}
@@ -62,7 +67,7 @@ class Sheet:
 def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
     """Read a DataFrame as its text would be read. An index that only counts the rows says nothing."""
     header = None if isinstance(frame.columns, pd.RangeIndex) else [str(name) for name in frame.columns]
-    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
+    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name or frame.index.step != 1:
         header = [str(name or "") for name in frame.index.names] + [str(name) for name in frame.columns]
         frame = frame.reset_index(allow_duplicates=True)
     frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
@@ -106,9 +111,13 @@ def _time_column(sheet: Sheet, columns: list[int], dated: list[int]) -> tuple[in
     named = [column for column in columns if roles.get(column) == "time"]
     if dated or len(named) > 1:  # beside another time, T is a temperature
         named = [column for column in named if sheet.title(column) != "T"]
-    time = min(dated or named, key=lambda c: bool(re.search("frame|step", sheet.name(c).lower())), default=None)
+    time = min(dated or named, key=lambda column: bool(_FRAMES.search(sheet.name(column))), default=None)
+    is_frames = time is None or (time == columns[0] and _FRAMES.search(sheet.name(time)))
+    is_worded = columns[2:] and re.fullmatch(r"\D+", sheet.name(columns[1]))
+    if is_frames and is_worded and sheet.counts(columns[0]) and _is_ruler(sheet.numbers(columns[1])):
+        return None, columns[1:]  # the second column labels the rows that the first only counts
     columns = [column for column in columns if column == time or column not in (*dated, *named)]
-    if columns[2:] and columns[0] not in (time, *roles) and np.all(np.diff(sheet.numbers(columns[0])[:1000]) == 1):
+    if columns[2:] and columns[0] not in (time, *roles) and sheet.counts(columns[0]):
         follows = time is not None or roles.get(columns[1]) == "space"
         if follows or (len(columns) == 4 and sheet.repeats(columns[1]) and sheet.repeats(columns[2])):
             columns.pop(0)  # it only counts the rows
@@ -166,6 +175,8 @@ def _from_long(sheet: Sheet, columns: list[int], time: int | None, options: Opti
             raise InputError(f"The columns of numbers are {found}; give --axes a name for each, such as time,x,u.")
         keys = {c: role for c, name in zip(columns, options.axes, strict=True) if (role := role_of(name))}
         values = [columns[options.axes.index("u")]]
+    elif sheet.header and time is None and not sheet.roles:
+        raise InputError(f"No column of {listed(sheet.header)} is known as time; name them, as in --axes x,time,u.")
     else:
         rest = [c for c in columns if c != time and sheet.title(c) != options.variable]
         keys = {c: role for c, role in sheet.roles.items() if c in rest and role != "time" and sheet.repeats(c)}
@@ -249,7 +260,7 @@ def _from_wide(sheet: Sheet, columns: list[int], time: int | None, options: Opti
         values = values[filled.min(initial=len(values)) : filled.max(initial=0) + 1]
     else:
         labels, label_unit = _labels(sheet, key, options)
-        role = "time" if key == time else role_of(sheet.name(key))
+        role = "time" if key == time else role_of(sheet.name(key)) or role_of_unit(label_unit)
         if role == "space" and across.role is None and across.labels is not None and options.axes is None:
             raise InputError(
                 f"The corner {sheet.title(key)[:40]!r} may name the first column or the header; "
@@ -312,10 +323,11 @@ def _heading_labels(sheet: Sheet, columns: list[int], options: Options) -> tuple
         raise InputError("The positions in the headings are in different units of length; give them all in one.")
     sizes = {words: len(members) for words, members in families.items() if len(words) > 1 and len(members) > 1}
     if not sizes or (len(sizes) == 1 and 2 * sum(sizes.values()) < len(columns)):
+        if columns[1:] and not (options.dx or options.axes) and any(len(name) > 1 for name in names.values()):
+            raise InputError(f"The headings {listed([*names.values()])} give no positions; for even sites, give --dx.")
         return columns, Dimension(), ""
-    stems = {
-        "".join(w).strip(" _=-") or "u": w for w in sizes if options.variable or 2 * sizes[w] > max(sizes.values())
-    }
+    least = 0 if options.variable else max(sizes.values()) / 2
+    stems = {"".join(words).strip(" _=-") or "u": words for words in sizes if sizes[words] > least}
     words = stems[choose_variable(list(stems), options.variable, "set of columns")]
     members, table = list(families[words]), np.array(list(families[words].values())).T
     if others := [name for column, name in names.items() if column not in families[words]]:
@@ -331,6 +343,6 @@ def _heading_labels(sheet: Sheet, columns: list[int], options: Options) -> tuple
         return members, Dimension(), ""
     (at,), order = varying, np.argsort(table[varying[0]])
     after, value_unit = name_and_unit("_" + words[at + 1])
-    role: Role | None = "time" if re.fullmatch(r"(t|(?i:time|frame))[\W_]*", words[at]) else None
     unit = length[1] if (length := _LENGTH.match(words[at + 1])) else after.strip(" _()[]") * (len(after) < 12)
+    role: Role | None = "time" if seconds_in(unit) or re.fullmatch(r"(t|(?i:time|frame))[\W_]*", words[at]) else None
     return [members[n] for n in order], Dimension("the header", role, table[at][order], unit), value_unit

@@ -15,10 +15,11 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_memory
 from sherate.io.numpy_files import ArrayOnDisk
 from sherate.io.recording import Dimension, LazyArray, Options, Recording, choose_variable, role_of
+from sherate.io.units import seconds_in
 
-_TIME_UNITS = ("s", "sec", "second", "seconds", "ms", "msec", "min", "h", "hr")
 _IMAGEJ_POLYNOMIALS, _IMAGEJ_UNCALIBRATED = (0, 1, 2, 3), 20  # ImageJ's numbers for its calibration functions
 _SAMPLED_FRAMES = 5
+_CLOCK_TOLERANCE = 0.02  # between the interval asked of a camera and the one that it kept
 
 Scales = dict[str, Dimension]  # by the letter of the axis
 
@@ -34,7 +35,8 @@ def read_tiff(path: Path, options: Options) -> Recording:
             notes.append(f"The file holds {len(file.series):,} images, and the first is read.")
         values, letters = _pixels(path, file, series), str(series.axes)
         sizes = dict(zip(letters, values.shape, strict=True))
-        scales = _ome_scales(file.ome_metadata, sizes) if file.is_ome else _imagej_scales(imagej, series, sizes)
+        ome = file.ome_metadata if file.is_ome else None
+        scales = _ome_scales(ome, sizes, options.dt) if ome else _imagej_scales(imagej, series, sizes)
     for letter in "SC":
         if letter in letters:
             axis = letters.index(letter)
@@ -129,7 +131,7 @@ def _imagej_scales(imagej: dict[str, Any], series: Any, sizes: dict[str, int]) -
     for letter in steps.keys() & sizes.keys():
         unit = _unescaped(imagej.get(f"{letter.lower()}unit", imagej.get("unit", "")))
         if unit not in ("", "pixel", "pixels"):
-            role = "time" if unit in _TIME_UNITS else None
+            role = "time" if seconds_in(unit) else None
             scales[letter] = Dimension("", role, steps[letter] * np.arange(sizes[letter]), unit)  # type: ignore[arg-type]
     letter = "T" if "T" in sizes else "Z"  # a plain stack calls its frames slices
     if imagej.get("finterval") and letter in sizes:
@@ -138,7 +140,7 @@ def _imagej_scales(imagej: dict[str, Any], series: Any, sizes: dict[str, int]) -
     return scales
 
 
-def _ome_scales(xml: str, sizes: dict[str, int]) -> Scales:
+def _ome_scales(xml: str, sizes: dict[str, int], dt: float | None) -> Scales:
     """The default units are those of the OME schema. The times of the planes stand in for a missing increment."""
     import tifffile
 
@@ -151,10 +153,21 @@ def _ome_scales(xml: str, sizes: dict[str, int]) -> Scales:
         if pixels.get(key):
             scales[letter] = Dimension("", None, pixels[key] * np.arange(sizes[letter]), pixels.get(f"{key}Unit", unit))
     planes = {plane["TheT"]: plane for plane in reversed(listed(pixels.get("Plane", []))) if "DeltaT" in plane}
-    if "T" not in scales and len(planes) == sizes.get("T"):
+    if len(planes) == sizes.get("T"):
         times = np.array([planes[frame]["DeltaT"] for frame in sorted(planes)], float)
-        scales["T"] = Dimension("", None, times, planes[min(planes)].get("DeltaTUnit", "s"))
+        measured = Dimension("", None, times, planes[min(planes)].get("DeltaTUnit", "s"))
+        if np.ptp(times) and dt is None:  # some programs write zeros
+            _require_same_step(scales.get("T", measured), measured)
+        scales.setdefault("T", measured)
     return scales
+
+
+def _require_same_step(stated: Dimension, measured: Dimension) -> None:
+    one, other = (np.median(np.diff(np.asarray(t.labels))) * (seconds_in(t.unit) or 1) for t in (stated, measured))
+    if not math.isclose(one, other, rel_tol=_CLOCK_TOLERANCE):
+        raise InputError(
+            f"The image's TimeIncrement is {one:g} s, but its planes are {other:g} s apart; give the true --dt."
+        )
 
 
 def _dimensions(

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from sherate import InputError, read_field
+from sherate import InputError, as_field, read_field
 
 U = np.random.default_rng(0).normal(size=(8, 5)).round(3)
 X, DAY = 0.5 * np.arange(5), 86400
@@ -202,3 +202,73 @@ def test_workbooks(tmp_path):
         read_field(tmp_path / "b.xlsx")
     assert_field(read_field(tmp_path / "b.xlsx", variable="wide"))
     assert_field(read_field(tmp_path / "b.xlsx", variable="long/v"), u=-U)
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "form", "dt"),
+    [
+        ("2021-01-01 20:00", "h", "%Y%m%d%H", 3600),
+        ("2021-09-01", "MS", "%Y%m", 30.3 * DAY),
+        ("2021-12-28", "D", "%Y%j", DAY),
+        ("2009-01-28", "D", "%y%m%d", DAY),
+        ("2021-01-01", "10min", "%H%M", 600),
+        ("2021-01-01", "10min", "%H%M%S", 600),
+        ("2021-01-01", "10min", "%H.%M", 600),
+    ],
+)
+def test_the_carry_of_a_clock_is_not_a_gap(read, start, step, form, dt):
+    with pytest.raises(InputError, match=r"digits of a date or a clock.*--date-format"):
+        read(dated(start, step, form))
+    assert_field(read(dated(start, step, form), date_format=form), dt)
+
+
+@pytest.mark.parametrize(("start", "name"), [(20, "time (s)"), (70, "time")])
+def test_a_gap_is_not_the_carry_of_a_clock(read, start, name):
+    field = read(timed(start + np.array([0, 10, 20, 30, 80, 90, 100, 110]), name))
+    assert_field(field, 10, u=np.r_[U[:4], np.full((4, 5), np.nan), U[4:]])
+
+
+@pytest.mark.parametrize("counter", ["frame", "Scan", "Nr"])
+def test_a_count_of_the_rows_gives_way_to_the_times(read, counter):
+    field = read(WIDE.rename_axis("Temps (ms)").reset_index().rename_axis(counter))
+    assert_field(field)
+    assert field.time_unit == "ms"
+
+
+def test_units_tell_time_from_space(read):
+    assert_field(read(WIDE.T.rename_axis("r (mm)").add_suffix(" s")))
+    with pytest.raises(InputError, match=r"corner 'r'.*--axes"):
+        read(WIDE.T.rename_axis("r (mm)"))
+
+
+def test_unknown_names_of_a_long_table_are_not_taken_in_order(read):
+    table = LONG[["x", "time", "u"]].set_axis(["Diepte", "Tijd", "Waarde"], axis=1)
+    with pytest.raises(InputError, match="--axes"):
+        read(table)
+    assert_field(read(table, axes="x,time,u"))
+
+
+def test_named_columns_are_sites_only_if_the_user_says_so(read):
+    table = WIDE.set_axis(["air", "soil", "rh", "wind", "rain"], axis=1)
+    with pytest.raises(InputError, match=r"'air'.*no positions.*--dx"):
+        read(table)
+    assert_field(read(table, dx=0.5))
+
+
+def test_a_row_of_depths_is_not_passed_over_for_the_channels_numbers(read):
+    text = "depth,0,0.5,1,1.5,2\n" + WIDE.set_axis([f"T{n}" for n in range(5)], axis=1).to_csv()
+    with pytest.raises(InputError, match="--dx"):
+        read(text)
+
+
+def test_a_range_with_a_step_holds_times():
+    assert_field(as_field(WIDE.set_axis(pd.RangeIndex(0, 16, 2))))
+
+
+@pytest.mark.parametrize("code", [9.96921e36, -3.4e38, -9.99e33, -999.25])
+def test_fill_values_as_they_are_printed(read, code):
+    assert_field(read(WIDE.where(U < 1, code)), u=np.where(U < 1, U, np.nan))
+
+
+def test_vast_values_among_their_like_are_data(read):
+    assert_field(read(1e33 * WIDE), u=1e33 * U)
