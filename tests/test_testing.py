@@ -335,3 +335,9 @@ def test_a_weak_error_that_changes_sign_does_not_pass_on_its_coarse_levels():
 def test_the_import_is_light():
     code = "import sys, sherate.testing; print(*{'numba', 'matplotlib'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+@pytest.mark.parametrize("values", [[[1], [1, 2], [1], [1]], [[[1], [1, 2]]] * 4])
+def test_ragged_values_are_refused(values):
+    with pytest.raises(InputError, match="another shape"):
+        assert_self_convergence([1, 0.5, 0.25, 0.125], values, at_least=1)

@@ -53,7 +53,7 @@ _HEAVY_TAILED = {("freezing", 4)}  # a product of two noises, whose fourth power
 _INCREMENT_TIMES = 8  # between t0 / 2 and t0
 
 
-def riesz_noises(run: Run) -> list[Riesz]:
+def simulated_noises(run: Run) -> list[Riesz]:
     return [Riesz(beta) for beta in ((0.5, 0.2, 0.8) if run.full else (0.5,))]
 
 

@@ -7,7 +7,7 @@ moments come from a graded mesh, as far down as double precision allows.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import product
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from sherate.theory.exponents import theorem_rho
 from sherate.theory.moments import WindowMoments, moments_of
 from sherate.theory.setting import Setting
 
-VARIABLE_OPERATOR = Operator.parse("0.5 + sin(2*x)/4", "1 + cos(x)/2")
+VARIABLE_COEFFICIENTS: dict[str, Any] = {"diffusivity": "0.5 + sin(2*x)/4", "drift": "1 + cos(x)/2"}
+VARIABLE_OPERATOR = Operator.parse(**VARIABLE_COEFFICIENTS)
 VARIABLE_LABEL = "variable a and b"
 VARIABLE_METHOD = r"for $a = 1/2 + \sin(2x)/4$ and $b = 1 + \cos(x)/2$ on the line, from the modes of a graded mesh"
 RIESZ_COVERS = "Riesz noise with beta from 0.2 to 0.8 (0.05 to 0.95 in the full run)"

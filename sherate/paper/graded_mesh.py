@@ -8,6 +8,9 @@ S phi_j = -lam_j phi_j, and u = sum_j c_j phi_j with
 
 where N is the covariance of the noise's own coordinates. Every time integral is then explicit, and the cost grows
 only as log(1/h)^3. Positions are measured from x0.
+
+This is a deliberately independent check of the moments in `sherate.theory`, so it takes nothing from there: its
+phi_1(z) = (1 - exp(-z)) / z is SciPy's exprel(-z), and not that of `theory.spectrum`.
 """
 
 import math
@@ -55,8 +58,8 @@ def cell_covariance(noise: ScaleFree, edges: Array) -> Array:
     return np.where(far, np.where(far, distance, 1) ** -beta, exact)
 
 
-def decayed(rate: Array, time: float) -> Array:
-    """The integral of exp(-rate s) over 0 < s < time."""
+def decayed(rate: Array, time: Array | float) -> Array:
+    """The integral of exp(-rate s) over 0 < s < time, which is time phi_1(rate time)."""
     return np.asarray(time * exprel(-rate * time))
 
 
@@ -92,7 +95,7 @@ class Modes:
 
     @cached_property
     def noise(self) -> Array:
-        """N."""
+        """N, the covariance per unit of time of the noise's coordinates."""
         return np.asarray(self.duals @ self.gamma @ self.duals.T)
 
     @cached_property
@@ -161,6 +164,7 @@ class MeshWindow:
             return total
 
         # L^h is (D_t - S) + (S - S^h) on a solution. Each bracket is small, so neither is left to cancel the other.
+        # The first multiplies a decaying mode by lam (1 - phi_1(lam h^2)).
         ball, z = (modes.widths * inside(nodes)) @ modes.shapes, modes.rates * h**2
         in_space = (modes.widths * (adjoint("centred", 1) - adjoint("forward", CELLS_A_STEP))) @ modes.shapes
         return cls(modes, h, radius * dx, t0, ball, ball * modes.rates * (1 - exprel(-z)) + in_space)
@@ -179,15 +183,15 @@ class MeshWindow:
     def _between(self, low: Array, high: Array) -> Array:
         """The integral of exp(-lam age) over the ages from `low` to `high`, as [time, mode]."""
         low, span, rates = low[:, None], np.maximum(high - low, 0)[:, None], self.modes.rates
-        return np.asarray(np.exp(-rates * low) * span * exprel(-rates * span))
+        return np.asarray(np.exp(-rates * low) * decayed(rates, span))
 
     def _f(self, r: Array) -> Array:
-        """At the times t0 + `r`."""
+        """f_j at the times t0 + `r`."""
         delta = self.h**2
         return self.ball / delta * self._between(np.maximum(delta - r, 0), np.minimum(self.eps + delta - r, delta))
 
     def _g(self, r: Array, least: float = 0, most: float = math.inf) -> Array:
-        """At the times t0 + `r`, from those s for which `least` < s - r < `most`."""
+        """g_j at the times t0 + `r`, from those s for which `least` < s - r < `most`."""
         return self.residual * self._between(np.maximum(-r, least), np.minimum(self.eps - r, most))
 
     def _rule(self, *kinks: float) -> tuple[Array, Array]:

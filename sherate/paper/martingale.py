@@ -53,7 +53,7 @@ def _scheme_kernels() -> list[Array]:
 class Simulated:
     """`sums[path, level, 2, node]` are the count and the total of the error's samples at each node of u.
 
-    `additive[path left out, level]` is the mean of the predictor for sigma = 1, which should be 1.
+    `additive[path left out, level]` is the mean of Y^2 / V for sigma = 1 and u(., t0) = 0. It is 1 if V is right.
     """
 
     h: Array
@@ -97,9 +97,9 @@ def _one_level(equation: Equation, h: float, sites: int, seed: int, threads: int
 @shared
 def simulated(sigma: str, levels: tuple[int, ...], sites: int, run: Run) -> Simulated:
     """Apply the predictor at h = 2^-level to paths from u0 = 0, with at least `sites` anchors a path."""
-    equation = Equation.of(Model(sigma))
+    equation, key = Equation.of(Model(sigma)), len(sigma)  # the key gives the claim's two sigmas different noise
     found = [
-        _one_level(equation, 2.0**-level, sites, root_seed(seed_of(run, 5, len(sigma), level)), run.threads)
+        _one_level(equation, 2.0**-level, sites, root_seed(seed_of(run, 5, key, level)), run.threads)
         for level in levels
     ]
     sums, units = (np.stack(arrays, axis=1) for arrays in zip(*found, strict=True))

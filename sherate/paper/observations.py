@@ -77,20 +77,20 @@ class LowerBound:
 
 
 def allowance(measured: Measured, false_alarm: float = FALSE_ALARM) -> float:
+    """How far sampling may move the value to one side, by Student's law."""
     return float(special.stdtrit(measured.without.size - 1, 1 - false_alarm)) * measured.standard_error
+
+
+def _judged(measured: Measured, bound: float) -> Verdict:
+    if measured.value - allowance(measured) > bound:
+        return Verdict.CONSISTENT
+    return Verdict.CONTRADICTED if measured.value + allowance(measured) < bound else Verdict.INCONCLUSIVE
 
 
 def above(cases: Sequence[LowerBound], quantity: str, summary: str, charts: Sequence[Chart] = ()) -> Finding:
     """Decide whether each case exceeds its bound by more than sampling explains. List the simplest first."""
     found = [Measured.of(case.rows) for case in cases]
-    verdicts = [
-        Verdict.CONSISTENT
-        if one.value - allowance(one) > case.bound
-        else Verdict.CONTRADICTED
-        if one.value + allowance(one) < case.bound
-        else Verdict.INCONCLUSIVE
-        for case, one in zip(cases, found, strict=True)
-    ]
+    verdicts = [_judged(one, case.bound) for case, one in zip(cases, found, strict=True)]
     judged = list(zip(cases, found, verdicts, strict=True))
     failures = [
         f"{case.label}: {one.value:.3g} ± {one.standard_error:.1g}, where the statement needs more than {case.bound:g}."
@@ -113,7 +113,7 @@ def above(cases: Sequence[LowerBound], quantity: str, summary: str, charts: Sequ
 def confirmed(finding: Finding, cases: Sequence[tuple[str, Array, float]]) -> Finding:
     """Add a simulation's rows beside each exact value. If the two disagree, the exact value proves nothing."""
     found = [(label, Measured.of(rows), exact) for label, rows, exact in cases]
-    doubts = [label for label, one, exact in found if abs(one.value - exact) > allowance(one, _FALSE_DOUBT)]
+    doubts = [label for label, one, exact in found if not abs(one.value - exact) <= allowance(one, _FALSE_DOUBT)]
     rows = [(label, exact, one.value, one.rounded_error) for label, one, exact in found]
     table = Table("The exact values, beside a simulation.", ["case", "exact", "simulated", "standard error"], rows)
     verdict = Verdict.INCONCLUSIVE if doubts else finding.verdict

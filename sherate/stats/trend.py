@@ -136,6 +136,7 @@ def _spans(logs: LogErrors) -> Array:
 
 
 def _scale(logs: LogErrors) -> float:
+    """The size of the last local slope, of which the thresholds on its changes are shares."""
     return max(abs(float(logs.slope(-2) @ logs.y)), _LEAST_SCALE)
 
 
@@ -180,6 +181,7 @@ def _highest(logs: LogErrors) -> float:
 
 
 def _settled(logs: LogErrors) -> Trend:
+    """The order is the slope over all levels if they are noisy, and the last local slope if they are exact."""
     weights = logs.slope(0 if logs.freedom else -2)
     slope, interval = float(weights @ logs.y), logs.cover(weights)
     highest = logs.cover(weights, _SPANS)[1]
@@ -228,10 +230,15 @@ def _still_to_come(logs: LogErrors, spans: Array) -> tuple[Array, int, Array]:
 
 
 def _extrapolated(logs: LogErrors, spans: Array, to_come: Array, possible: Array) -> tuple[float, float]:
+    """A range from the last span's slope to its limit under every g that fits, with room for a logarithmic factor."""
     return logs.cover(np.vstack([spans[-1], spans[-1] + _LOG_FACTOR_ROOM * to_come[possible]]))
 
 
 def _rising(logs: LogErrors, spans: Array) -> Trend:
+    """The finest slopes are supported, and their extrapolation is attainable.
+
+    A coarse reference solution also makes the slopes rise. So a rise that jumps, or does not slow, lowers both bounds.
+    """
     to_come, best, possible = _still_to_come(logs, spans)
     interval, finest = _extrapolated(logs, spans, to_come, possible), logs.slope(-2)
     rise = float(_changes(logs)[-1])
@@ -253,6 +260,7 @@ def _rising(logs: LogErrors, spans: Array) -> Trend:
 
 
 def _falling(logs: LogErrors, spans: Array) -> Trend:
+    """The finest slopes are the ceiling, and only what is left after the fall still to come is attainable."""
     to_come, best, possible = _still_to_come(logs, spans)
     interval, limit = _extrapolated(logs, spans, to_come, possible), float((spans[-1] + to_come[best]) @ logs.y)
     attainable = min(_highest(logs), logs.cover(spans[-1] + _SURELY_TO_COME * to_come[possible], _SPANS)[1])

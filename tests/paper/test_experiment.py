@@ -90,6 +90,6 @@ def test_a_verdict_needs_the_one_sided_test_at_one_in_a_thousand(core, other, ve
     assert bool(finding.counterexample) == (verdict == "contradicted")
 
 
-@pytest.mark.parametrize(("exact", "verdict"), [(4, "consistent"), (-4.5, "inconclusive")])
+@pytest.mark.parametrize(("exact", "verdict"), [(4, "consistent"), (-4.5, "inconclusive"), (np.nan, "inconclusive")])
 def test_a_simulation_that_disagrees_withholds_the_verdict(exact, verdict):
     assert confirmed(Finding(Verdict.CONSISTENT, ""), [("a", leaving_out(NOISE), exact)]).verdict == verdict

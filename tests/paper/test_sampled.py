@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sherate._util.evidence import Verdict
-from sherate.paper.explicit_bounds import Bound, within
+from sherate.paper.cross_checks import Bound, CrossCheck, cross_checked, within
 from sherate.paper.ledger import Run
 from sherate.paper.sampled import PATHS, Sampled, agrees, over_paths
 from sherate.paper.scheme_increments import increment_variance
@@ -26,9 +26,20 @@ def test_a_simulated_mean_is_judged_in_standard_errors_on_both_sides(distance, v
 
 @pytest.mark.parametrize("value", [-0.1, 1.1, math.nan])
 def test_a_value_outside_its_bounds_is_the_counterexample(value):
-    finding = within([Bound("x", "inside", 0, 0.5, 1), Bound("x", "outside", 0, value, 1)])
+    finding = within([Bound("inside", "x", 0, 0.5, 1), Bound("outside", "x", 0, value, 1)])
     assert finding.verdict == Verdict.CONTRADICTED
     assert finding.counterexample.startswith("outside")
+
+
+@pytest.mark.parametrize(
+    ("found", "verdict"), [(1.8, "contradicted"), (1.95, "consistent"), (2.05, "consistent"), (2.2, "contradicted")]
+)
+def test_a_cross_check_bounds_both_sides_of_the_scaled_value(found, verdict):
+    assert cross_checked([CrossCheck("a case", "x", found, 1, 0.1)], "", factor=2).verdict == verdict
+
+
+def test_no_cases_decide_nothing():
+    assert within([]).verdict == cross_checked([], "").verdict == Verdict.INCONCLUSIVE
 
 
 def test_the_schemes_increments_approach_the_equations():

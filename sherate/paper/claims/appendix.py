@@ -87,7 +87,8 @@ def _drifted(eps: float, speed: float) -> Array:
     statement="The peaks shift because the window lies in the future, when a large $u$ has typically decayed.",
     method=r"If that is the cause, the estimate is near the mean of $\sigma_3^2(u\,e^{-\pi^2 s/2})$ over "
     rf"$0 \le s \le \varepsilon$. The measured shift must be within {_EXPLAINED:.0%} of that curve's. The "
-    f"quick run has too few paths to show that, and checks {_QUICK_RESOLUTION:.0%}. {SAMPLING}",
+    f"quick run has too few paths to show that, and checks {_QUICK_RESOLUTION:.0%}. The verdict rests on the wider "
+    f"window; the narrower may stay unresolved, but can contradict. {SAMPLING}",
     covers=f"{SIGMA3_COVERS}; h = 2, and eps = 8 and 16 cells.",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant("The shift is that of a decay one third as fast.", {"speed": 1 / 3}),
@@ -97,9 +98,24 @@ def decay(run: Run, *, speed: float = 1) -> Finding:
     for eps in 8, 16:
         measured, predicted = shift(curves("sigma3", (2, eps), run)), shift(_drifted(eps / Design.nx, speed))
         told.append(f"{measured[0]:.3f} at ε = {eps} cells, where decay alone gives {predicted:.3f}")
-        for side, sign in ("from below", 1), ("from above, negated", -1):
-            cases.append(LowerBound(f"ε = {eps} cells, {side}", sign * measured / predicted, sign - allowed, eps == 16))
+        ratio, core = measured / predicted, eps == 16
+        cases += [  # |ratio - 1| < allowed, as two lower bounds
+            LowerBound(f"ε = {eps} cells, the ratio", ratio, 1 - allowed, core),
+            LowerBound(f"ε = {eps} cells, minus the ratio", -ratio, -1 - allowed, core),
+        ]
     return above(cases, "The measured shift over the predicted one.", f"The peaks move by {', and by '.join(told)}.")
+
+
+def _best_shift(rows: Array) -> Array:
+    """For each curve, the s at which sigma_3^2(u - s) has the greatest correlation with it."""
+    lags = np.linspace(-0.4, 0.4, 801)
+    moved = as_sigma("sigma3")(U - lags[:, None]) ** 2
+    moved = (moved - moved.mean(axis=1, keepdims=True)) / moved.std(axis=1, keepdims=True)
+    fits = rows @ moved.T
+    best = np.clip(fits.argmax(axis=1), 1, lags.size - 2)
+    # The top of a parabola through three lags is smooth in the data, as the jackknife needs.
+    left, top, right = (fits[np.arange(len(fits)), best + side] for side in (-1, 0, 1))
+    return np.asarray(lags[best] + (lags[1] - lags[0]) * (left - right) / (2 * (left - 2 * top + right)))
 
 
 @claim(
@@ -115,20 +131,13 @@ def decay(run: Run, *, speed: float = 1) -> Finding:
     perturbed=Variant("Under both readings it moves them by 0.065 or more.", {"least": 0.065}),
 )
 def toy_model(run: Run, *, least: float = 0) -> Finding:
-    lags = np.linspace(-0.4, 0.4, 801)
-    moved = as_sigma("sigma3")(U - lags[:, None]) ** 2
-    moved = (moved - moved.mean(axis=1, keepdims=True)) / moved.std(axis=1, keepdims=True)
     cases = []
-    for reading in "yx":
+    for reading in "y", "x":
         rows = replicates(toy_curve(Design(paths=100 if run.full else 20, seed=run.seed), reading=reading))
-        fits = rows @ moved.T
-        best = np.clip(fits.argmax(axis=1), 1, lags.size - 2)
-        left, top, right = (fits[np.arange(len(fits)), best + side] for side in (-1, 0, 1))
-        lag = lags[best] + (lags[1] - lags[0]) * (left - right) / (2 * (left - 2 * top + right))
-        cases.append(LowerBound(f"shift, noise scaled at {reading}", lag, least))
-        cases.append(
-            LowerBound(f"loss of height, noise scaled at {reading}", contrast(truth("sigma3")) - contrast(rows))
-        )
+        cases += [
+            LowerBound(f"shift, noise scaled at {reading}", _best_shift(rows), least),
+            LowerBound(f"loss of height, noise scaled at {reading}", contrast(truth("sigma3")) - contrast(rows)),
+        ]
     summary = (
         f"The peaks move by {cases[0].rows[0]:.3f} as printed, and by {cases[2].rows[0]:.3f} with x in place of y."
     )

@@ -29,6 +29,7 @@ def ball_integral(
     gap, gap_weights = gauss(40, low, np.clip(reach - distance, low, radius))
     cut = distance[..., None] + gap
     height = np.clip((radius[..., None] ** 2 - gap**2) / np.maximum(4 * cut * distance[..., None], 1e-200), 0, 1)
+    # The share of each such sphere that is in the ball: a cap's area is an incomplete beta function of its height.
     inside = 0.5 if dim == 1 else betainc((dim - 1) / 2, (dim - 1) / 2, height)
     spheres = inner_weights * radial(inner) * inner ** (dim - 1) + gap_weights * inside * radial(cut) * cut ** (dim - 1)
     return np.asarray(dim * unit_ball_volume(dim) * spheres.sum(-1))
@@ -80,11 +81,13 @@ def riesz_over_sets(run: Run, *, beyond: float | None = None) -> Finding:
 
 
 def _shell_sum(suprema: Array, dim: int) -> float:
+    """The sum over k of max(k^(d - 1), 1) times a function's supremum over the shell k <= |z| <= k + 1."""
     return float(suprema @ np.maximum(np.arange(len(suprema)) ** (dim - 1), 1))
 
 
 @cache
 def _sum_33(radius: float, dim: int) -> float:
+    """For H(z), the integral of |y| exp(-|y|^2 / 2) over the ball round z. Five distances give a shell's supremum."""
     distances = np.arange(4 * math.ceil(radius + _NEGLIGIBLE) + 1) / 4
     # Deep inside the ball the integral no longer changes.
     distinct, places = np.unique(np.maximum(distances, radius - _NEGLIGIBLE), return_inverse=True)
@@ -93,6 +96,7 @@ def _sum_33(radius: float, dim: int) -> float:
 
 
 def _sum_34(peak: float, variance: float, dim: int) -> float:
+    """For exp(-(|z| - peak)^2 / (2 variance)), which is greatest at the shell's nearest point to the peak."""
     shells = np.arange(math.ceil(peak + _NEGLIGIBLE))
     return _shell_sum(np.exp(-((np.clip(peak, shells, shells + 1) - peak) ** 2) / (2 * variance)), dim)
 

@@ -52,7 +52,9 @@ def _simulated(finding: Finding, run: Run) -> Finding:
 )
 def positive_bias(run: Run, *, least: float = 0) -> Finding:
     biases = {cells: _bias(cells) for cells in _WINDOWS}
-    failures = [f"{window_label(cells)}: the bias is {bias:+.1%}." for cells, bias in biases.items() if bias <= least]
+    failures = [
+        f"{window_label(cells)}: the bias is {bias:+.1%}." for cells, bias in biases.items() if not bias > least
+    ]
     summary = (
         f"The bias is {', '.join(f'{bias:+.1%}' for bias in biases.values())}. "
         f"Its sign depends on the lattice: with h = ε = 4 cells it is {_bias((4, 4)):+.1%}."
@@ -77,7 +79,7 @@ def bias_scale(run: Run, *, power: float = 1) -> Finding:
     failures = [
         f"{window_label(cells)}: the ratio is {ratio:.4f}, against {first:.4f}."
         for cells, ratio in scaled.items()
-        if abs(ratio / first - 1) > _PROPORTIONAL
+        if not abs(ratio / first - 1) <= _PROPORTIONAL
     ]
     summary = f"The relative bias over its stated scale is {', '.join(f'{ratio:.4f}' for ratio in scaled.values())}."
     return _simulated(_decided(failures, summary, scaled), run)
@@ -105,7 +107,7 @@ def remainder_bias(run: Run, *, least: float = 0) -> Finding:
     failures = [
         f"{window_label(cells)}: R gives {part[0]:+.1%}."
         for cells, part in parts.items()
-        if part[0] <= least * cells[0] / cells[1]
+        if not part[0] > least * cells[0] / cells[1]
     ]
     table = Table(
         "The parts of the relative bias.",
@@ -134,7 +136,7 @@ def intervals(run: Run, *, least: float = 0) -> Finding:
     widths = {cells: 1 + _bias(cells) for cells in _WINDOWS}
     falls = dict(zip(_WINDOWS[1:], -np.diff(list(widths.values())) / list(widths.values())[:-1], strict=True))
     failures = [
-        f"{window_label(cells)}: the width falls by {fall:.1%}." for cells, fall in falls.items() if fall <= least
+        f"{window_label(cells)}: the width falls by {fall:.1%}." for cells, fall in falls.items() if not fall > least
     ]
     summary = (
         f"From ε = h to 4h the width falls by {1 - widths[_WINDOWS[-1]] / widths[_WINDOWS[0]]:.1%}, but only as the "

@@ -10,7 +10,7 @@ from sherate._util.arrays import Array
 from sherate._util.evidence import Table, Verdict
 from sherate.model.sigma import as_sigma
 from sherate.numerics.richardson import extrapolate
-from sherate.paper.experiment import Design, Samples, exact_gain, sample
+from sherate.paper.experiment import Design, Samples, exact_gain, sample, truth
 from sherate.paper.ledger import Cause, Finding, Run, Variant, claim
 from sherate.paper.observations import confirmed, design_for, moments, samples
 from sherate.simulation.ensemble import stream
@@ -45,6 +45,7 @@ def _scheme_variance(nx: int, steps: int) -> float:
 
 
 def _equation_variance() -> float:
+    """The same for the equation: the sum over odd k of 2 (1 - exp(-(k pi)^2 / 2)) / (k pi)^2, whose 1s add to 1/4."""
     rates = (np.pi * np.arange(1, 8, 2)) ** 2
     return 0.25 - float(np.sum(2 * np.exp(-rates / 2) / rates))
 
@@ -71,7 +72,7 @@ def scheme(run: Run, *, steps: int = 1, noise: float = 1.0) -> Finding:
     )
     paths = 4000 if run.full else 600
     field = stream(noise, nx=16, t_end=0.5, dt=1 / (steps * 16**2), u0=0, frames=2, paths=paths, rng=run.seed)
-    middle = field.load(threads=1)[:, -1, 8].reshape(100, -1)
+    middle = field.load(threads=1)[:, -1, 8].reshape(100, -1)  # u(1/2, 1/2), in 100 groups of paths
     return confirmed(finding, [("N_x = 16", moments(Samples(middle, middle**2 / exact))[0], ratios[sizes.index(16)])])
 
 
@@ -122,7 +123,7 @@ def stencil(run: Run, *, factor: float = 1.0) -> Finding:
     else:  # a small run tells 3.5 from 1
         found = sample("sigma2", design := Design(160, 12, 2000, diffusivity=factor, seed=run.seed), run.threads)
     label = f"N_x = {design.nx}, h = ε = 2 cells"
-    return confirmed(finding, [(label, moments(found[2, 2])[0] / 4, design.gain((2, 2)))])
+    return confirmed(finding, [(label, moments(found[2, 2])[0] / truth("sigma2")[0], design.gain((2, 2)))])
 
 
 def _lipschitz(name: str) -> float:
@@ -151,7 +152,7 @@ def _lipschitz(name: str) -> float:
 def lipschitz(run: Run, *, tolerance: float = 0.05) -> Finding:
     others = "sigma4", "sigma5"
     constants = {name: _lipschitz(name) for name in ("sigma3", *others)}
-    misses = [name for name in others if abs(constants[name] / constants["sigma3"] - 1) > tolerance]
+    misses = [name for name in others if not abs(constants[name] / constants["sigma3"] - 1) <= tolerance]
     return Finding(
         Verdict.CONTRADICTED if misses else Verdict.CONSISTENT,
         "The constants of the squares are " + ", ".join(f"{k:.4f} ({name})" for name, k in constants.items()) + ".",

@@ -57,8 +57,8 @@ def drift_sign(run: Run, *, sign: int = 1, order: float = 1) -> Finding:
     title="What the theorems' constant depends on",
     place="Theorems 2.1 and 2.3",
     statement=r"The constant $K$ depends on $\sigma$ only through its Lipschitz constant $M$.",
-    method=r"Every constant $\sigma = s$ has $M = 0$. Take the exact $L^2$ error at $h = 2^{-8}$ and let $s$ grow. "
-    "The rates do not suffer.",
+    method=r"Every constant $\sigma = s$ has $M = 0$. Then $u$ is in proportion to $s$, so the $L^2$ error is "
+    r"$s^2$ times that for $\sigma = 1$, which is computed exactly at $h = 2^{-8}$. The rates do not suffer.",
     covers="Constant sigma up to 2^20; white noise, and Riesz noise in d = 1 and 2.",
     recorded=Verdict.CONTRADICTED,
     slip=True,
@@ -66,13 +66,13 @@ def drift_sign(run: Run, *, sign: int = 1, order: float = 1) -> Finding:
     perturbed=Variant(r"$K$ is at most a multiple of $1 + \sigma(0)^{1.98}$.", {"power": 1.98}),
 )
 def constant_k(run: Run, *, power: float = 0) -> Finding:
-    levels = 2.0 ** np.arange(0, 21, 2)
+    s = 2.0 ** np.arange(0, 21, 2)
     approaches = []
     for noise in White(), Riesz(0.2), Riesz(0.5, dim=2):
         windows = HeatWindows(noise, theorem_rho(noise))
-        errors = levels**2 * windows.l2_error(windows.moment("paper_bias"))[0]  # u is in proportion to sigma
-        bound = windows.steps[0] ** claimed_exponent(noise, windows.rho) * (1 + levels**power)
-        approaches.append(Approach(f"sigma = s, {noise.label}", "1/s", 1 / levels, errors / bound))
+        errors = s**2 * windows.l2_error(windows.moment("paper_bias"))[0]
+        bound = windows.steps[0] ** claimed_exponent(noise, windows.rho) * (1 + s**power)
+        approaches.append(Approach(f"sigma = s, {noise.label}", "1/s", 1 / s, errors / bound))
     return bounded("constant-k", approaches)
 
 

@@ -79,7 +79,7 @@ def martingale_predictor(run: Run, *, rate: float = 0.5) -> Finding:
         fields, formula = _simulated(sigma, run), in_the_limit(sigma, _DEEP_LEVELS, run, on_lattice=False)
         deep += [Decay(f"{name} sigma, p = {p}", _fit(formula, p), rate) for p in (*_POWERS, _HIGH_POWER)]
         shallow += [Decay(f"{name} sigma, p = {p}", _fit(fields, p), rate) for p in _POWERS]
-        additive.append(Sampled(f"beside {name} sigma", "the predictor for sigma = 1", fields.additive.mean(1), 1.0))
+        additive.append(Sampled(f"beside {name} sigma", "E Y^2 / V for sigma = 1", fields.additive.mean(1), 1.0))
     on_fields, by_formula = reaches("fields", shallow, margin=_MARGIN), reaches("formula", deep)
     sizes, chart = _sizes(run)
     whole = together(on_fields, by_formula, sizes, agrees(additive))

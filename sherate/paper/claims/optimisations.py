@@ -17,6 +17,7 @@ def _best(nu: float, on_kappa: float, on_rho: float) -> tuple[float, float, floa
 
     Return rho, kappa and the maximum.
     """
+    # The unknowns are rho, kappa and the rate. The rows hold the rate below each term, and rho below kappa.
     limits = np.array([[-nu, 0, 1], [0, 2, 1], [on_rho, -on_kappa, 1], [1, -1, 0]])
     rho, kappa, rate = np.asarray(linprog([0, 0, -1], A_ub=limits, b_ub=[0, 2, 0, 0], bounds=(0, 1)).x)
     return rho, kappa, rate
@@ -42,8 +43,8 @@ def riesz_optimum(run: Run, *, beta_in_kappa: float = 0) -> Finding:
         printed = np.array([8, 10 - beta_in_kappa * beta, 2 * gain]) / (12 - beta)
         for name, found, value in zip(("rho", "kappa", "rate"), optima[-1], printed, strict=True):
             sides.append((f"{name}, beta = {beta}", found, value))
-        nu = nus[0]
-        sides.append((f"kappa({nu:.3g}), beta = {beta}", optima[0][1], 2 * (nu + gain) / (gain * (nu + 2) + 2 * nu)))
+        for nu, (_, kappa, _) in zip(nus, optima, strict=True):
+            sides.append((f"kappa({nu:.3g}), beta = {beta}", kappa, 2 * (nu + gain) / (gain * (nu + 2) + 2 * nu)))
         fall = max(max(before[2] - after[2], 0) for before, after in pairwise(optima))
         sides.append((f"largest fall of the rate with nu, beta = {beta}", fall, 0))
     return equal(sides)

@@ -97,12 +97,13 @@ def anderson_moment(run: Run, *, factor: float = 1.0) -> Finding:
 
 
 _WIDTHS = np.array([4, 8, 16])  # 2R
+_SEED_KEYS = {"u": 5, "0.5+1/(1+u**2)": 18}  # each sigma has its own noise
 
 
 @shared
 def _integral_moments(sigma: str, run: Run) -> Array:
     """[path left out, 1 + power, width]: int E sigma^2 ds, then four moments of the integral of u - 1."""
-    field, function = _long_line(sigma, 0.5, run, 4 + len(sigma), sites=2**18), as_sigma(sigma)
+    field, function = _long_line(sigma, 0.5, run, _SEED_KEYS[sigma], sites=2**18), as_sigma(sigma)
 
     def measure(path: int) -> Array:
         levels: list[float] = []
@@ -132,7 +133,7 @@ def _integral_moments(sigma: str, run: Run) -> Array:
 )
 def spatial_clt(run: Run, *, factor: float = 1.0) -> Finding:
     sampled = []
-    for sigma in ("u", "0.5+1/(1+u**2)"):
+    for sigma in _SEED_KEYS:
         level, mean, second, third, fourth = _integral_moments(sigma, run).transpose(1, 2, 0)
         # Each cumulant is linear in R, apart from a term that is exponentially small. That fixes the powers of 1 / R.
         variance = extrapolate(1 / _WIDTHS[:2], (second / level / _WIDTHS[:, None])[:2], [1])

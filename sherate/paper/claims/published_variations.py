@@ -89,6 +89,7 @@ def _variations_on(design: _Design, run: Run, coarsening: int) -> Array:
         return np.asarray(values.mean(0).reshape(periods, 2, -1).mean((0, 2)))
 
     def measure(path: int) -> Array:
+        # sums[increments or sigma, in space or in time, half]. Each block of frames is joined to the frame before it.
         sums, before, seen = np.zeros((2, 2, 2)), np.empty((0, field.x.size)), 0
         for block in field.blocks(path):
             u = np.concatenate([before, block[max(field.frames // 4 - seen, 0) :]])

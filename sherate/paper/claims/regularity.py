@@ -67,7 +67,7 @@ def _beyond_the_heat_operator(name: str, run: Run, beyond: dict[str, float]) -> 
         for noise in [White(), *line_noises(run)]:
             ratios = _on_the_mesh(noise)[quantity] / _MESH_LAGS ** (exponent(noise) - _MESH_MARGIN)
             approaches.append(Approach(f"{noise.label}, {VARIABLE_LABEL}, {quantity}", "h", _MESH_LAGS, ratios))
-        found = circle_runs.decays(run, [White(), *circle_runs.riesz_noises(run)], quantity, exponent)
+        found = circle_runs.decays(run, [White(), *circle_runs.simulated_noises(run)], quantity, exponent)
         decays += [replace(one, case=f"{one.case}, {quantity}") for one in found]
     return approaches, reaches(name, decays, margin=circle_runs.MARGIN)
 

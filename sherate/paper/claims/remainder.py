@@ -21,6 +21,7 @@ from sherate.paper.constant_sigma import (
     riesz_noises,
     riesz_windows,
     variable_windows,
+    white_windows,
 )
 from sherate.paper.ledger import Cause, Finding, Run, Variant, claim
 from sherate.theory.exponents import holder_exponent, normalization_exponent, remainder_exponent, theorem_rho
@@ -51,8 +52,9 @@ def _exact(name: str, run: Run, size: Callable[[Windows], Array], exponent: Expo
     return bounded(name, [one.approach(ratio) for one, ratio in zip(windows, ratios, strict=True)])
 
 
-def _simulated(name: str, run: Run, quantity: str, exponent: Exponent) -> Finding:
-    noises = circle_runs.riesz_noises(run)
+def _simulated(name: str, run: Run, quantity: str, exponent: Exponent, *, white: bool = False) -> Finding:
+    """Decide whether the square of a `quantity` of `circle_runs` is O(h^exponent(noise, rho))."""
+    noises = [White()] if white else circle_runs.simulated_noises(run)
     decays = circle_runs.decays(run, noises, quantity, lambda noise: exponent(noise, circle_runs.RHO), power=2)
     return reaches(name, decays, margin=circle_runs.MARGIN)
 
@@ -124,14 +126,16 @@ def whole_remainder(run: Run, *, exponent: Exponent = remainder_exponent) -> Fin
     )
 
 
-def _part(name: str, part: str, run: Run, exponent: Callable[[ScaleFree, float, float], float]) -> Finding:
+def part_bounded(
+    name: str, part: str, run: Run, exponent: Callable[[ScaleFree, float, float], float], *, white: bool = False
+) -> Finding:
     """Decide a bound h^exponent(noise, rho, kappa) on the "old" or the "recent" `part` of R."""
     approaches = [
         one.approach(one.split(kappa)[part] / one.steps ** exponent(one.noise, one.rho, kappa), f"kappa = {kappa:.3g}")
-        for one in riesz_windows(run)
+        for one in (white_windows() if white else riesz_windows(run))
         for kappa in one.kappas()
     ]
-    simulated = _simulated(name, run, part, lambda noise, rho: exponent(noise, rho, circle_runs.KAPPA))
+    simulated = _simulated(name, run, part, lambda noise, rho: exponent(noise, rho, circle_runs.KAPPA), white=white)
     return together(bounded(name, approaches), simulated)
 
 
@@ -146,7 +150,7 @@ def _part(name: str, part: str, run: Run, exponent: Callable[[ScaleFree, float, 
     perturbed=Variant(r"It is $O(h^{2.15 (1 - \kappa)})$.", {"power": 2.15}),
 )
 def old_noise(run: Run, *, power: float = 2) -> Finding:
-    return _part("proposition-5.3", "old", run, lambda _noise, _rho, kappa: power * (1 - kappa))
+    return part_bounded("proposition-5.3", "old", run, lambda _noise, _rho, kappa: power * (1 - kappa))
 
 
 @claim(
@@ -164,7 +168,7 @@ def recent_noise(run: Run, *, gain: float = 1) -> Finding:
     def exponent(noise: ScaleFree, rho: float, kappa: float) -> float:
         return gain * (kappa - rho) * (2 - noise.exponent)
 
-    return _part("proposition-5.4", "recent", run, exponent)
+    return part_bounded("proposition-5.4", "recent", run, exponent)
 
 
 def _printed_freezing(noise: ScaleFree, rho: float) -> float:
@@ -186,7 +190,7 @@ def _past_sharp_freezing(noise: ScaleFree, rho: float) -> float:
     rf"$t_0$, {VARIABLE_METHOD}. Then both forms of the whole integral against the same noise, {circle_runs.METHOD}. "
     rf"There $\rho = {circle_runs.RHO}$. $\kappa$ and $\nu$ are the best. $\sigma(u(x_0, t_0))$ is not adapted before "
     r"$t_0$, so it is read as a factor outside the integral. The bound is not sharp: the exponent is "
-    r"$2\rho\nu + (2 - \beta)(1 - \rho)$.",
+    r"$2\rho\nu + (2 - \beta)(1 - \rho)$. The simulated $p = 2$ has heavy tails, and may stay unresolved.",
     covers=f"{RIESZ_COVERS}, on the line. A nearly constant sigma with variable a and b, exactly, to h = 2^-14; "
     f"{circle_runs.RIESZ_COVERS}, for p = 1 and 2.",
     recorded=Verdict.CONSISTENT,

@@ -18,7 +18,7 @@ from sherate._util.arrays import Array
 from sherate._util.evidence import Verdict
 from sherate.numerics.quadrature import gauss
 from sherate.paper.comparisons import Approach, bounded, equal
-from sherate.paper.explicit_bounds import Bound, within
+from sherate.paper.cross_checks import Bound, within
 from sherate.paper.ledger import Finding, Group, Run, Variant, claim, shared
 from sherate.stats.rate_fit import fit_rate
 from sherate.theory.normalizers import normalizer
@@ -182,6 +182,7 @@ def weights(run: Run, *, power: float = 1.0) -> Finding:
 def _lattice_remainder(h: float, eps: float, sign: int) -> tuple[float, float]:
     """||N||_2 and |E X^2 - G| for sigma = 1 and t0 = 0, from the kernel K of X on a lattice.
 
+    X is the integral of K against the noise, so ||N||^2 = int (K - g)^2 and E X^2 - G = int (K^2 - g^2).
     K is found by running the scheme's adjoint backwards in time. This is written out here, apart from the package's
     own adjoint, because the kernel is compared with g at every step.
     """
@@ -220,7 +221,8 @@ def _lattice_remainder(h: float, eps: float, sign: int) -> tuple[float, float]:
     statement=r"$\|N\|_2 \le C \varepsilon^{3/2}$ and $|E X^2 - G| \le C \varepsilon^{5/2}$, for $h \le \varepsilon$.",
     method="The kernel of the window sum, from the adjoint of the scheme on a lattice of $h / 2$, with no sampling. "
     rf"The exponents of $\varepsilon$ may fall short by {_MARGIN}.",
-    covers=f"sigma = 1, {_COEFFICIENTS}; either sign of b in L^h; eps = h and 2h, h from 2^-7 to 2^-9.",
+    covers=f"sigma = 1, t0 = 0, {_COEFFICIENTS}; eps = h with either sign of b in L^h, and eps = 2h with one; "
+    "h from 2^-7 to 2^-9.",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant(r"$\|N\|_2 \le C \varepsilon^{1.6}$.", {"power": 1.6}),
 )
@@ -229,5 +231,5 @@ def remainder(run: Run, *, power: float = 1.5) -> Finding:
     for width, sign in ((1, 1), (2, 1), (1, -1)):
         case, sizes = f"eps = {width} h, sign of b {sign:+}", [_lattice_remainder(x, width * x, sign) for x in h]
         for name, size, least in zip(("||N||", "|E X^2 - G|"), np.array(sizes).T, (power, 2.5), strict=True):
-            bounds.append(Bound(f"the exponent of {name}", case, least - _MARGIN, fit_rate(h, size).exponent, math.inf))
+            bounds.append(Bound(case, f"the exponent of {name}", least - _MARGIN, fit_rate(h, size).exponent, math.inf))
     return within(bounds)

@@ -9,6 +9,9 @@ and apart from the transform of the window's interval, the kernels of I and Q(t)
 
 Here theta is the transform of the triangular density that the second difference averages over, and mu that of the
 heat kernel averaged over one time step.
+
+These moments are a deliberately independent check of `theory.moments`, so they take the variance of a mode from
+`graded_mesh.decayed`, and not from `theory.spectrum`.
 """
 
 import math
@@ -16,13 +19,14 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import exprel, gamma
+from scipy.special import gamma
 
 from sherate._util.evidence import Verdict
 from sherate.numerics.differences import STENCILS
 from sherate.numerics.quadrature import between, from_zero, gauss, join
 from sherate.paper.comparisons import equal, together
-from sherate.paper.explicit_bounds import Bound, within
+from sherate.paper.cross_checks import Bound, within
+from sherate.paper.graded_mesh import decayed
 from sherate.paper.ledger import Finding, Group, Run, Variant, claim, shared
 from sherate.stats.rate_fit import step_text
 from sherate.theory.closed_form import context, solution_covariance
@@ -73,13 +77,13 @@ def increments(run: Run, *, factor: float = 1.0) -> Finding:
 
     for t, w in product((0.01, 1.0, 100.0), (1.0, 1e-2, 1e-6)):
         case, later = f"t = {t:g}, w = {w:g}", mp.mpf(t) + w
-        bounds.append(Bound("variance in space / w", case, 0, variance(w, t, t) / w, factor))
+        bounds.append(Bound(case, "variance in space / w", 0, variance(w, t, t) / w, factor))
         in_time = variance(0, t, later) / math.sqrt(2 * w / math.pi)
-        bounds.append(Bound("variance in time / sqrt(2 w / pi)", case, 0, in_time, factor))
+        bounds.append(Bound(case, "variance in time / sqrt(2 w / pi)", 0, in_time, factor))
     # Under the weight, sqrt(tau) / h is uniform and z - x0 is normal with the variance tau / 2.
     root, weights = gauss(200)
     distance = gamma(0.75) / math.sqrt(math.pi) * np.sqrt(root) + (1 - root**2) ** 0.25
-    return within([*bounds, Bound("mean distance / sqrt(h)", "any h", 0, float(distance @ weights), 1.55)])
+    return within([*bounds, Bound("any h", "mean distance / sqrt(h)", 0, float(distance @ weights), 1.55)])
 
 
 @shared
@@ -89,16 +93,17 @@ def _remainder_moments(window: _Window) -> tuple[float, float, float]:
     rule = join([from_zero(0.1, order=1), between(0.1, _LAST_MODE / h, frequency=2 * eps + 4 * h)])
     k, lam = rule.nodes, rule.nodes**2 / 2
     theta = np.sinc(h * k / (2 * math.pi)) ** 2 * np.exp(-1j * h * k * (window.stencil == "forward"))
-    gap = exprel(-lam * delta) - theta
+    gap = decayed(lam, delta) / delta - theta  # mu - theta
     left, weights = gauss(24, 0.0, delta)  # the time t + delta - r that is left of the step
-    fresh = left / delta * exprel(-np.outer(lam, left))
+    fresh = decayed(lam[:, None], left) / delta
+    # The kernel of N for r before t0, in the first step (where both Qs act), in the rest of the window, and after it.
     overlap = gap[:, None] * np.exp(-np.outer(lam, eps - delta + left)) - fresh
-    before = np.expm1(-lam * eps) ** 2 * window.t0 * exprel(-2 * lam * window.t0)
-    during = (eps - delta) * exprel(-2 * lam * (eps - delta))
+    before = np.expm1(-lam * eps) ** 2 * decayed(2 * lam, window.t0)
+    during = decayed(2 * lam, eps - delta)
     moments = [
         abs(gap) ** 2 * (before + during) + (abs(overlap) ** 2 + fresh**2) @ weights,
         theta.real * (fresh @ weights),
-        (theta.conj() * gap).real * eps * exprel(-lam * eps),
+        (theta.conj() * gap).real * decayed(lam, eps),
     ]
     interval_sq = (2 * eps * np.sinc(eps * k / math.pi)) ** 2
     square, first, last = rule.integrate(np.array(moments) * interval_sq)[0] / (math.pi * eps * delta)
@@ -123,9 +128,9 @@ def cross_terms(run: Run, *, factor: float = 1.0) -> Finding:
     for window in _windows([*_CORNERS, (2.0**-12, 2.0**-12), (2.0**-12, 2.0**-8)]):
         square, first, last = _remainder_moments(window)
         bounds += [
-            Bound("E N^2", str(window), 0, square, 16),
-            Bound("E[I Q(t0)]", str(window), 0, first, factor),
-            Bound("E[I Q(t1)]", str(window), -10 / 3, last, 2 / 3),
+            Bound(str(window), "E N^2", 0, square, 16),
+            Bound(str(window), "E[I Q(t0)]", 0, first, factor),
+            Bound(str(window), "E[I Q(t1)]", -10 / 3, last, 2 / 3),
         ]
         sides.append((f"E X^2 - G, {window}", 2 * last - 2 * first + square, _remainders(window)[0]))
     return together(within(bounds), equal(sides, tolerance=1e-6))
@@ -166,11 +171,11 @@ def counterexample(run: Run, *, constant: float = _BIAS) -> Finding:
         h, eta, (exact, paper, bias) = window.h, window.h / window.eps, _remainders(window)
         tail = math.exp(-1 / eta**2)
         low, high = constant - 5 * h - 0.9 * tail, (constant + 10 * h) / (1 - eta / 2)
-        if window.eps == h ** (8 / 9):
+        if window.eps == h ** (8 / 9):  # the windows of Theorem 2.3, where the statement also promises 1/8
             low = max(low, 1 / 8)
         bounds += [
-            Bound("the bias over h / eps", str(window), low if low > 0 else -math.inf, bias, high),
-            Bound("the remainder of E X^2 over eps h^2", str(window), -26 / 3, exact, 52 / 3),
-            Bound("the same for (9)", str(window), -2, paper, 4 / 3 + math.sqrt(math.pi) * tail / h),
+            Bound(str(window), "the bias over h / eps", low if low > 0 else -math.inf, bias, high),
+            Bound(str(window), "the remainder of E X^2 over eps h^2", -26 / 3, exact, 52 / 3),
+            Bound(str(window), "the same for (9)", -2, paper, 4 / 3 + math.sqrt(math.pi) * tail / h),
         ]
     return within(bounds)

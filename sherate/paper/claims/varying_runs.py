@@ -89,6 +89,7 @@ def table_4(run: Run, *, length: float = 4) -> Finding:
         {"ratios": values, "within": within},
         [Table("Table 4, measured.", headers, rows)],
         counterexample=examples[0] if verdict == Verdict.CONTRADICTED else "",
+        unresolved=[] if verdict == Verdict.CONTRADICTED else examples,
     )
 
 
@@ -99,7 +100,8 @@ def table_4(run: Run, *, length: float = 4) -> Finding:
     statement=r"For $\sigma_3$ the variance falls as $\varepsilon$ grows at fixed $h$, and as $h$ grows at fixed "
     r"$\varepsilon/h$.",
     method="The standard deviation of (18) near the two inner peaks, where the intervals are widest, from end to end "
-    f"of each column and row of Table 2. The widest windows are few, so they may stay unresolved. {SAMPLING}",
+    "of each column and row of Table 2. The verdict rests on the row and the column that start from the smallest "
+    f"window. The others hold few windows and may stay unresolved, but can contradict. {SAMPLING}",
     covers=f"{SIGMA3_COVERS}; the ends of each row and column of Table 2.",
     recorded=Verdict.CONSISTENT,
     perturbed=Variant("The standard deviation falls by 45% along each.", {"least": 0.45}),

@@ -24,6 +24,7 @@ from sherate.numerics.quadrature import between, gauss
 from sherate.paper.comparisons import Approach, Decay, bounded, reaches, together
 from sherate.paper.constant_sigma import (
     RIESZ_COVERS,
+    VARIABLE_COEFFICIENTS,
     VARIABLE_LABEL,
     VARIABLE_METHOD,
     VARIABLE_OPERATOR,
@@ -32,9 +33,9 @@ from sherate.paper.constant_sigma import (
 )
 from sherate.paper.graded_mesh import Modes
 from sherate.paper.ledger import Finding, Run, Variant, claim, shared
+from sherate.paper.rate_cases import measured
 from sherate.rates.result import NormFit
 from sherate.rates.settings import RateSettings
-from sherate.rates.study import combine, plan, run_piece
 from sherate.theory.closed_form import context, solution_covariance
 from sherate.theory.exponents import claimed_exponent, holder_exponent, normalization_exponent
 from sherate.theory.gaussian_kernel import heat_kernel
@@ -46,7 +47,6 @@ _RHOS = (0.3, 0.6, 0.9)
 _LEVELS = (77, 80)
 _STUDY_SECONDS = 3.0  # the law of u then has a tenth of this, and each exponent is good to about 0.001
 _KINKED, _SMOOTH = "0.5+abs(u)/(1+abs(u))", "0.5+1/(1+u**2)"
-_VARIABLE_LINE: dict[str, Any] = {"diffusivity": "0.5 + sin(2*x)/4", "drift": "1 + cos(x)/2"}
 _VARIABLE_PLANE: dict[str, Any] = {"diffusivity": "0.5 + sin(2*x)/4, 0.2; 0.2, 0.5", "drift": "1, cos(x)/2", "dim": 2}
 _LIMIT_METHOD = (
     r"Then a kinked and a smooth $\sigma$ that vary by as much as their size, with variable coefficients and a drift, "
@@ -115,13 +115,13 @@ def variable_transitions(noise: Riesz, eps: float) -> Transitions:
 def _limit_fits(run: Run) -> list[tuple[str, Riesz, NormFit]]:
     """The error's norms under the normalizer (7), for each model, rho and p. Every rho shares one law of u."""
     betas = (0.5, 0.2, 0.8) if run.full else (0.5,)
-    models = [(sigma, beta, _VARIABLE_LINE) for beta, sigma in product(betas, (_KINKED, _SMOOTH))]
+    models = [(sigma, beta, VARIABLE_COEFFICIENTS) for beta, sigma in product(betas, (_KINKED, _SMOOTH))]
     found = []
     for (sigma, beta, operator), rho in product([*models, (_KINKED, 0.5, _VARIABLE_PLANE)], _RHOS):
         model = Model(sigma, beta=beta, **operator)
-        settings = RateSettings(model, rho=rho, levels=_LEVELS, normalizer="paper", route="limit", seed=run.seed)
-        work, noise = plan(settings, seconds=_STUDY_SECONDS), Riesz(beta, dim=model.dim)
-        for norm in combine(work, [run_piece(work, index) for index in range(work.pieces)]).fits:
+        settings = RateSettings(model, rho=rho, levels=_LEVELS, normalizer="paper", route="limit")
+        noise = Riesz(beta, dim=model.dim)
+        for norm in measured(run, settings, quick=_STUDY_SECONDS, full=_STUDY_SECONDS).fits:
             found.append((f"sigma = {sigma}, {noise.label}, rho = {rho}, p = {norm.p:g}", noise, norm))
     return found
 
@@ -154,11 +154,11 @@ def main_term(run: Run, *, gain: float = 1) -> Finding:
             errors = np.array([transitions(noise, eps).first_order_error(kinked=kinked, p=p) for eps in widths])
             label = f"g = {'|u|' if kinked else 'sin u'}, {operator}, beta = {beta}, p = {p}"
             approaches.append(Approach(label, "eps", widths, errors / widths ** (gain * holder_exponent(noise))))
-    decays = [
-        Decay(label, norm.smoothing_fit, gain * holder_exponent(noise) * norm.rho)
-        for label, noise, norm in _limit_fits(run)
-        if norm.smoothing_fit
-    ]
+    decays = []
+    for label, noise, norm in _limit_fits(run):
+        if norm.smoothing_fit is None:
+            return Finding(Verdict.INCONCLUSIVE, f"The limit route gave no smoothing error for {label}.")
+        decays.append(Decay(label, norm.smoothing_fit, gain * holder_exponent(noise) * norm.rho))
     return together(bounded("proposition-5.1", approaches), reaches("proposition-5.1", decays))
 
 

@@ -1,4 +1,11 @@
-"""Section 6: the steps of the proof of Theorem 2.3. Here t_i = s_i - r."""
+"""Section 6: the steps of the proof of Theorem 2.3.
+
+With t_i = s_i - r, the heat kernel Gamma, and each function of z averaged over shifts of z from 0 to h,
+
+    bump(t)  = exp(-z^2 / 2t) / t           slope(t) = the integral over |y| < eps of |y - z| Gamma(y - z, t) / t,
+
+    U_1 = int slope(t_1) bump(t_2) dz       U_2 = int bump(t_1) bump(t_2) dz       U_3 = int slope(t_1) slope(t_2) dz.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,8 +17,9 @@ from sherate._util.evidence import Verdict
 from sherate.model.noise import White
 from sherate.numerics.quadrature import gauss, panels
 from sherate.paper import circle_runs
-from sherate.paper.comparisons import Approach, bounded, reaches, together
-from sherate.paper.constant_sigma import VARIABLE_METHOD, white_windows
+from sherate.paper.claims.remainder import part_bounded
+from sherate.paper.comparisons import Approach, bounded
+from sherate.paper.constant_sigma import VARIABLE_METHOD
 from sherate.paper.ledger import Cause, Finding, Run, Variant, claim, shared
 from sherate.theory.exponents import theorem_rho
 
@@ -93,18 +101,6 @@ def bounds_u1_u3(run: Run, *, power: float = 1) -> Finding:
     return bounded("bound-u1-u3", first + third)
 
 
-def _part(name: str, part: str, run: Run, exponent: Callable[[float, float], float]) -> Finding:
-    """Decide a bound h^exponent(kappa, rho) on the "old" or the "recent" `part` of R."""
-    approaches = [
-        one.approach(one.split(kappa)[part] / one.steps ** exponent(kappa, one.rho), f"kappa = {kappa:.3g}")
-        for one in white_windows()
-        for kappa in one.kappas()
-    ]
-    claimed = exponent(circle_runs.KAPPA, circle_runs.RHO)
-    simulated = circle_runs.decays(run, [White()], part, lambda _: claimed, power=2)
-    return together(bounded(name, approaches), reaches(name, simulated, margin=circle_runs.MARGIN))
-
-
 @claim(
     "bound-r1",
     title="The white-noise remainder from old noise",
@@ -116,7 +112,7 @@ def _part(name: str, part: str, run: Run, exponent: Callable[[float, float], flo
     perturbed=Variant(r"$R_1 \le C h^{2.1 (1 - \kappa)}$.", {"power": 2.1}),
 )
 def bound_r1(run: Run, *, power: float = 2) -> Finding:
-    return _part("bound-r1", "old", run, lambda kappa, _: power * (1 - kappa))
+    return part_bounded("bound-r1", "old", run, lambda _noise, _rho, kappa: power * (1 - kappa), white=True)
 
 
 @claim(
@@ -133,4 +129,4 @@ def bound_r1(run: Run, *, power: float = 2) -> Finding:
     perturbed=Variant(r"$R_2 \le C h^{1.02 \kappa - \rho}$.", {"power": 1.02}),
 )
 def bound_r2(run: Run, *, power: float = 2) -> Finding:
-    return _part("bound-r2", "recent", run, lambda kappa, rho: power * kappa - rho)
+    return part_bounded("bound-r2", "recent", run, lambda _noise, rho, kappa: power * kappa - rho, white=True)
