@@ -18,6 +18,8 @@ from sherate.rates.settings import METHODS, RateSettings
 from sherate.stats import jackknife
 from sherate.stats.rate_fit import fit_rate
 
+_ALL_SMOOTHING = 0.5  # an error whose other part is below this share of its smoothing saturates as that does
+_SAME_BIAS = 0.01
 _LEAST_MEAN = 0.1  # an estimator whose mean for sigma = 1 is below this is too far off for a ratio to mean anything
 
 
@@ -43,16 +45,19 @@ def simulated_study(settings: RateSettings, groups: Array, smoothness: float, co
     spread = sigma_sq[0] - count[0] * sigma_sq[0].sum(-1, keepdims=True) / count[0].sum(-1, keepdims=True)
     parts = []
     for p in settings.p:
-        whole, smoothing = measured(error, p), None
+        whole, smoothing, bias = measured(error, p), None, None
+        size = norms(count[0], normalization[0], p).value
         if math.isfinite(smoothness):
             smoothing = measured(error - normalization, p)
-            # With t0 = 0, u may have no spread at all. An estimator of the user's may be wrong in just this way.
-            if settings.method in METHODS and settings.t0 > 0:
+            if settings.method not in METHODS and np.abs(normalization).max(-1).all():
+                bias = measured(normalization, p)
+            # With t0 = 0, u may have no spread at all. A user's estimator may ignore u, and its error then never falls.
+            if settings.t0 > 0 and (settings.method in METHODS or smoothing.fit.interval[0] > 0):
                 saturation = float(np.max(smoothing.fit.error / np.maximum(norms(count[0], spread, p).value, 1e-200)))
                 smoothing = dataclasses.replace(smoothing, saturation=saturation)
-                whole = dataclasses.replace(whole, saturation=saturation * (settings.method == "local"))
-        size = norms(count[0], normalization[0], p).value if smoothing else whole.fit.error
-        parts.append(Parts(whole, size, smoothing, limit, note))
+                if settings.method != "paper" and np.all(size < _ALL_SMOOTHING * smoothing.fit.error):
+                    whole = dataclasses.replace(whole, saturation=saturation)
+        parts.append(Parts(whole, size, smoothing, limit, note, bias))
     means = None
     if settings.route == "direct":
         mean, expected = (sums.sum(-1) / count.sum(-1) for sums in (raw, expected))
@@ -62,15 +67,18 @@ def simulated_study(settings: RateSettings, groups: Array, smoothness: float, co
 
 
 def _unit_mean(on_scheme: Array, on_field: Array) -> tuple[Array, str]:
-    """The estimator's mean for sigma = 1 by which it is judged, and a sentence if that needs one.
+    """The estimator's mean for sigma = 1 by which it is judged, and a sentence if there are two to choose from.
 
     It is the mean on the true field, unless the estimator is clearly made for the frames of the scheme itself.
     """
     scheme, field = (means[0, :, :, 0].mean(1) - 1 for means in (on_scheme, on_field))
     noise = float(jackknife.standard_error(field[1:] - scheme[1:]))
-    if abs(field[0]) <= 2 * abs(scheme[0]) + 3 * noise:
+    if abs(field[0] - scheme[0]) <= 3 * noise + _SAME_BIAS:
         return on_field, ""
-    return on_scheme, (
-        f" This is for frames of the Euler scheme, on which the estimator's bias is {scheme[0]:+z.0%}; on samples of "
-        f"the true field it is {field[0]:+z.0%}."
+    biases = (
+        f" The estimator's bias for a constant sigma is {field[0]:+z.0%} on samples of the true field, and "
+        f"{scheme[0]:+z.0%} on frames of the Euler scheme; it is judged on the "
     )
+    if abs(field[0]) > 2 * abs(scheme[0]) + 3 * noise:
+        return on_scheme, biases + "scheme's frames."
+    return on_field, biases + "true field."

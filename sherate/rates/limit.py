@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from sherate._util.arrays import Array
+from sherate._util.errors import require_memory
 from sherate.model.equation import Equation
 from sherate.rates.density import Law, fit_law
 from sherate.rates.exact import Normalization, normalization_limit
@@ -29,6 +30,7 @@ from sherate.theory.limit import Diffusion, window_polynomials
 _GROUPS = 16
 _SHARE_OF_BUDGET = 0.05  # the exponent hardly depends on the density, so the default spends 1.5 of its 30 seconds
 _CELLS_A_LAYER = 128  # at least, in the narrowest layer round a kink
+_BYTES_A_VALUE = 100  # for each estimate, level and node: the error, its parts and their temporaries, on two lattices
 _MOST_OMITTED = 0.07  # of the error. For white noise and the exact normalizer this asks for eps <= t0 / 50
 _MOST_SATURATION = 0.2  # u must move in a window by much less than it varies
 _MOST_FROM_TAILS = 0.3  # of an error, in its logarithm
@@ -108,6 +110,9 @@ class _Errors:
         variances = frozen.kappa * self.eps ** (1 - frozen.noise.exponent / 2)
         diffusion = diffusion_for(law, variances.min(), profile_of=finer)
         u, self.mass, self.settings, self.steepness = diffusion.mesh.u, diffusion.mass, settings, frozen.steepness
+        require_memory(
+            "The limit route for this sigma", _BYTES_A_VALUE * self.mass.size * len(self.h), "give fewer levels"
+        )
         self.g, self.sampled = law.histograms.equation.sigma(u) ** 2, (law.range[0] <= u) & (u <= law.range[1])
         exact = [[Normalization.of(settings, a, h, eps) for a in frozen.matrices] for _, h, eps in settings.steps()]
         # Given u, the mean over the anchors' classes of the bias and of the swing.

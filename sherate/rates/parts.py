@@ -12,12 +12,13 @@ import numpy as np
 from sherate._util.arrays import Array
 from sherate._util.evidence import Verdict
 from sherate.stats.rate_fit import RateFit, step_text
-from sherate.stats.verdict import Judgement, judge
+from sherate.stats.verdict import Judgement, judge, tolerance
 
 MARGIN = 0.1  # of the claimed exponent
 _MOST_NOISE = 0.5  # of an error's p-th power; the jackknife removes only the first order of more
 _MOST_LATTICE_CHANGE = 0.3  # of an error, in its logarithm
 _FLATTENING = 3  # a slope may be low by this many times the saturation
+_REAL_SHARE = 0.2  # of the whole error, at the finest level
 _NEGLIGIBLE = 0.01  # of the whole error; a part this small cannot be what makes it grow
 
 
@@ -95,7 +96,9 @@ class Measured:
 class Parts:
     """The `whole` error, the size of its `normalization` part at each level, and its `smoothing` part if it has one.
 
-    `limit` is the paper's normalization part at far smaller h. `note` is added to every reason.
+    `limit` is the paper's normalization part at far smaller h. A user's estimator has no such formula, only its
+    normalization part as measured, its `bias`. `sharp` is the exponent that theory predicts, which can withhold a
+    verdict but never give one. `note` is added to every reason.
     """
 
     whole: Measured
@@ -103,6 +106,8 @@ class Parts:
     smoothing: Measured | None = None
     limit: Measured | None = None
     note: str = ""
+    bias: Measured | None = None
+    sharp: float = math.inf
 
     @property
     def _a_part_persists(self) -> bool:
@@ -110,6 +115,13 @@ class Parts:
         sizes, smoothing = self.normalization, self.smoothing
         persists = sizes[-1] >= max(sizes[0], _NEGLIGIBLE * self.whole.fit.error[-1])
         return bool(persists or (smoothing and smoothing.highest < 0))
+
+    def _bias_is_too_slow(self, claimed: float) -> bool:
+        """Whether a measured bias is a real share of the error, and is not seen to fall as claimed."""
+        if self.bias is None or self.bias.judge(claimed).verdict == Verdict.CONSISTENT:
+            return False
+        least = self.bias.fit.error[-1] * (1 - 3 * self.bias.fit.log_error_se[-1])
+        return bool(least > _REAL_SHARE * self.whole.fit.error[-1])
 
     def _of_parts(self, claimed: float) -> tuple[Verdict, Verdict | None]:
         smoothing = self.smoothing.judge(claimed).verdict if self.smoothing else Verdict.CONSISTENT
@@ -126,11 +138,20 @@ class Parts:
                 f"the normalization part, known exactly, falls only like h^{self.limit.fit.exponent:.3f} and takes "
                 "over at smaller h, as a constant sigma shows"
             )
+        elif found.verdict == Verdict.CONSISTENT and self._bias_is_too_slow(claimed):
+            but = (
+                f"the normalization part goes only from {self.normalization[0]:.3g} to {self.normalization[-1]:.3g}, "
+                "and will take over unless it falls faster; a constant sigma shows it alone"
+            )
+        elif found.verdict == Verdict.CONSISTENT and self.sharp < claimed - tolerance(claimed, MARGIN * claimed):
+            but = (
+                f"theory predicts a term like h^{self.sharp:.3f}, as from a kink of sigma, that takes over at smaller h"
+            )
         elif contradicted and not grows and limit == Verdict.CONSISTENT and smoothing != Verdict.CONTRADICTED:
             but = "neither part of the error contradicts the claim, so these levels are too coarse to show the rate"
         else:
             return replace(found, reason=found.reason + self.note)
-        return Judgement(Verdict.INCONCLUSIVE, f"{found.reason} But {but}.")
+        return Judgement(Verdict.INCONCLUSIVE, f"{found.reason} But {but}.{self.note}")
 
     def judge_by_parts(self, claimed: float) -> Judgement:
         """As `judge`, but two parts that both reach `claimed` bound their sum, however they cancel."""
@@ -148,6 +169,10 @@ class Parts:
         # The normalization part may yet take over, and the whole is then no faster than it is.
         bounds, shift = self.whole.fit.bounds, abs(self.whole.lattice_shift)
         cap = self.limit.fit.exponent if self.limit else math.inf
-        if min(bounds.supported - shift, cap) > above:
+        # A simulated slope is still some way from its limit; that of a formula is held to the verdict's tolerance.
+        simulated = self.whole.noise_share is not None
+        if min(bounds.supported - shift, cap, self.sharp) > (
+            above if simulated else claimed + tolerance(claimed, MARGIN * claimed)
+        ):
             return "beaten"
         return "sharp" if min(bounds.ceiling + shift, cap) <= above else "undecided"

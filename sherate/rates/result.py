@@ -1,7 +1,7 @@
 """The result of a rate study."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -147,10 +147,10 @@ class RateStudy:
         """From the `parts` of the error for each p."""
         rho = settings.rho or 1
         claimed = settings.claimed or claimed_exponent(settings.noise, rho)
-        fits = [
-            NormFit(p, claimed, one, rho, predicted_exponent(settings, p, smoothness))
-            for p, one in zip(settings.p, parts, strict=True)
-        ]
+        fits = []
+        for p, one in zip(settings.p, parts, strict=True):
+            sharp = predicted_exponent(settings, p, smoothness)
+            fits.append(NormFit(p, claimed, one if sharp is None else replace(one, sharp=sharp), rho, sharp))
         return cls(settings, claimed, tuple(fits), smoothness, raw_mean, cost)
 
     @property

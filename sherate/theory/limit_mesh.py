@@ -29,6 +29,7 @@ _RADIUS = 256  # of the local model, in narrowest cells: c is then known to 0.4%
 _LEAST_POWER = 1.02  # an alpha below this cannot be told from a slope that is unbounded
 _FLAT = 1 / 30  # a g'' below this share of the rounding bound, about 3 roundings, is taken for 0
 _FIT_ERROR, _SMOOTH_FIT_ERROR = 0.2, 0.02  # of the change in slope that a power of |d| gives, or a constant g''
+_SCAN = 512  # points in each given cell, in the search for narrow features
 _MOST_NODES = 100_000
 
 
@@ -117,7 +118,10 @@ class Profile:
 
 def profile(sigma: Sigma, nodes: Array, scale: float) -> Profile:
     """Refine the increasing `nodes` until they resolve sigma^2. `scale` is the typical spread of u."""
-    u, narrowest = nodes, max(_NARROWEST * scale, 64 * float(np.spacing(abs(nodes).max())))
+    u, narrowest = (
+        _with_narrow_features(sigma, nodes, scale),
+        max(_NARROWEST * scale, 64 * float(np.spacing(abs(nodes).max()))),
+    )
     near = abs(nodes - np.median(nodes)) < 2 * scale
     typical = np.ptp(sigma(nodes[near]) ** 2) / scale**2
     while True:
@@ -136,8 +140,8 @@ def profile(sigma: Sigma, nodes: Array, scale: float) -> Profile:
             break
         if u.size > _MOST_NODES:
             raise InputError(
-                f"sigma is too rough for the limit route: {_MOST_NODES:,} nodes do not resolve it. Give a sigma that "
-                "is smooth but for some kinks, and computed in double precision, or use route isometry or direct."
+                f"sigma is too rough for the limit route: {_MOST_NODES:,} nodes do not resolve it. Give a sigma with "
+                "fewer wiggles and kinks, computed in double precision, or use route isometry or direct."
             )
         u = np.sort(np.r_[u, middles[split]])
     radius, marked = _RADIUS * narrowest, np.flatnonzero(rough)
@@ -169,11 +173,26 @@ def _derivatives(u: Array, g: Array) -> tuple[Array, Array, Array]:
     return np.pad(slope, 1, "edge"), np.pad(curvature, 1, "edge"), np.pad(rounding, 1, "edge")
 
 
+def _with_narrow_features(sigma: Sigma, nodes: Array, scale: float) -> Array:
+    """Add nodes wherever a dense scan finds g not smooth, since a narrow bump could lie between the given ones."""
+    gaps = np.diff(nodes)[:, None] / _SCAN
+    u = nodes[:-1, None] + gaps * np.arange(-4, _SCAN + 4)
+    u[0, :4] = nodes[0]  # sigma may be undefined beyond the ends, so the two end cells go unscanned
+    u[-1, -3:] = nodes[-1]
+    found = _above_rounding(sigma(u) ** 2, _SCAN * gaps, abs(nodes[:-1, None]) + scale)
+    return np.union1d(nodes, u[1:-1, 4:-4][found[1:-1]])
+
+
+def _above_rounding(g: Array, width: Array, size_of_u: Array) -> Array:
+    """Which eighth differences of g[cell, point] are more than the rounding of g, and of u, can explain."""
+    size = g.max(1, keepdims=True) + np.ptp(g, axis=1, keepdims=True) / width * size_of_u
+    return np.asarray(abs(np.diff(g, 8)) > 2**8 * _ROUNDING * size)
+
+
 def _not_smooth(sigma: Sigma, starts: Array, gaps: Array, scale: float) -> Array:
     """Whether an eighth difference across each cell is above rounding. It finds a kink too weak to show in g''."""
     g = sigma(starts[:, None] + gaps[:, None] * np.arange(-4, 13) / 8) ** 2
-    size = g.max(1) + np.ptp(g, axis=1) / gaps * (abs(starts) + scale)  # u is rounded too
-    return np.asarray(abs(np.diff(g, 8)).max(1) > 2**8 * _ROUNDING * size)
+    return np.asarray(_above_rounding(g, gaps[:, None], abs(starts[:, None]) + scale).any(1))
 
 
 def _local_model(sigma: Sigma, place: float, radius: float) -> SingularPoint:

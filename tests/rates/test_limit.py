@@ -71,7 +71,7 @@ def test_a_constant_sigma_gives_the_exact_routes_error():
 
 
 def test_a_claim_of_ones_own_is_judged_from_both_sides():
-    found = [limit(KINKED, p=2, claimed=claimed).fits[0] for claimed in (0.25, 1 / 3, 0.36)]
+    found = [limit(KINKED, p=2, claimed=claimed).fits[0] for claimed in (0.31, 1 / 3, 0.36)]
     assert [one.verdict for one in found] == ["consistent", "consistent", "contradicted"]
     assert [one.sharpness for one in found] == ["beaten", "sharp", "too high"]
 
@@ -99,6 +99,7 @@ def test_the_direct_route_agrees_in_size_and_another_sigma_does_not():
         (SMOOTH, {"levels": (3, 6)}, "leaves out"),
         ("2+sin(20*u)", {"levels": (12, 14)}, "spread of sigma^2"),
         ("min(1+u*u/9,2)", {"p": 4}, "too rare"),  # a kink in the far tail
+        ("1+1e-4*abs(u-0.3)+0.3*sin(u)", {"claimed": 4 / 9}, "takes over"),  # a kink too weak to show yet
         ("u", {"u0": 1, "t0": 4}, "too rare"),
         (f"1e-7*({KINKED})", {}, "rounding"),
         (1, {"drift": 1, "beta": 0.5, "dim": 2, "rho": 0.3, "normalizer": "paper", "paths": 8}, "leaves out"),

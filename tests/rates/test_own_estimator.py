@@ -46,7 +46,24 @@ def test_the_parts_add_up_and_an_exact_estimator_has_only_smoothing():
 def test_an_estimator_for_the_schemes_frames_is_judged_on_them_and_told_so():
     one = rate(SMOOTH, method=euler_residual, levels=(4, 6), p=2, paths=8).fits[0]
     assert one.verdict == "consistent"
-    assert "frames of the Euler scheme" in one.reason
+    assert "judged on the scheme's frames" in one.reason
+
+
+def test_a_true_claim_is_not_contradicted_while_smoothing_is_saturated():
+    (one,) = rate(SMOOTH, method=quadratic_variation, levels=(2, 5), p=2, paths=8, claimed=4 / 9).fits
+    assert one.interval[1] < 4 / 9
+    assert one.verdict == "inconclusive"
+
+
+def test_a_bias_that_smoothing_cancels_for_now_does_not_pass():
+    def shifted(frames, **scales):
+        return euler_residual(frames, **scales) + 0.3
+
+    assert rate(SMOOTH, method=shifted, levels=(2, 4), p=2, paths=16).fits[0].verdict != "consistent"
+
+
+def test_an_estimator_that_ignores_the_field_is_contradicted():
+    assert measured(SMOOTH, lambda frames, **_: np.ones(frames.shape[1:])).verdict == "contradicted"
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,8 @@ def test_a_drifting_law_carries_sigma_along():
         ("1+abs(u-0.3)**1.5", 1.5),
         ("1+max(u-0.1,0)**1.25", 1.25),
         ("2+sin(u)+1e-4*abs(u)", 1),
+        ("1+max(0,1e-4-abs(u-0.3123))", 1),
+        ("1+0.5*exp(-((u-0.3123)/3e-4)**2)", 2),
         ("1+abs(sin(20*u))", 1),
         (lambda u: np.interp(u, [0, 1], [1, 2]), 1),
         ("1+abs(u)**0.9", 0),
