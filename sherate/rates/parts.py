@@ -123,6 +123,9 @@ class Parts:
         least = self.bias.fit.error[-1] * (1 - 3 * self.bias.fit.log_error_se[-1])
         return bool(least > _REAL_SHARE * self.whole.fit.error[-1])
 
+    def _beyond_theory(self, claimed: float) -> bool:
+        return self.sharp < claimed - tolerance(claimed, MARGIN * claimed)
+
     def _of_parts(self, claimed: float) -> tuple[Verdict, Verdict | None]:
         smoothing = self.smoothing.judge(claimed).verdict if self.smoothing else Verdict.CONSISTENT
         return smoothing, self.limit.judge(claimed).verdict if self.limit else None
@@ -143,7 +146,7 @@ class Parts:
                 f"the normalization part goes only from {self.normalization[0]:.3g} to {self.normalization[-1]:.3g}, "
                 "and will take over unless it falls faster; a constant sigma shows it alone"
             )
-        elif found.verdict == Verdict.CONSISTENT and self.sharp < claimed - tolerance(claimed, MARGIN * claimed):
+        elif found.verdict == Verdict.CONSISTENT and self._beyond_theory(claimed):
             but = (
                 f"theory predicts a term like h^{self.sharp:.3f}, as from a kink of sigma, that takes over at smaller h"
             )
@@ -157,7 +160,11 @@ class Parts:
         """As `judge`, but two parts that both reach `claimed` bound their sum, however they cancel."""
         found = self.judge(claimed)
         both_reach = set(self._of_parts(claimed)) == {Verdict.CONSISTENT} and not self._a_part_persists
-        if found.verdict == Verdict.INCONCLUSIVE and both_reach and not self.whole.doubt:
+        if (
+            found.verdict == Verdict.INCONCLUSIVE
+            and both_reach
+            and not (self.whole.doubt or self._beyond_theory(claimed))
+        ):
             return Judgement(Verdict.CONSISTENT, f"Each part of the error reaches the claimed {claimed:.4g}.")
         return found
 
