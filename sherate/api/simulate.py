@@ -19,12 +19,12 @@ from sherate.simulation.paths import Paths
 def simulate(
     sigma: ModelLike,
     *,
-    reaction: Formula = 0,
-    diffusivity: Coefficients = 0.5,
-    drift: Coefficients = 0,
+    reaction: Formula | None = None,
+    diffusivity: Coefficients | None = None,
+    drift: Coefficients | None = None,
     beta: float | None = None,
     correlation_length: float | None = None,
-    dim: int = 1,
+    dim: int | None = None,
     nx: int | None = None,
     length: float = 1.0,
     boundary: str = "dirichlet",
@@ -46,15 +46,16 @@ def simulate(
     Parameters
     ----------
     sigma
-        A `Model`; or its sigma, as a formula in u, a number, "sigma1" ... "sigma7" or a Python function.
+        A `Model`; or its sigma, as a formula in u, a number, "sigma1" ... "sigma7" or a Python function. Beside
+        a `Model`, an argument that contradicts it is refused.
     reaction
-        The f of du/dt = a u_xx + b u_x + f + sigma(u) W', as a formula in u, x, y, z and t.
+        The f of du/dt = a u_xx + b u_x + f + sigma(u) W', as a formula in u, x, y, z and t; by default 0.
     diffusivity, drift
-        The a and b of (2), as formulas in x, y, z and t.
+        The a and b of (2), as formulas in x, y, z and t; by default 1/2 and 0.
     beta, correlation_length
         Riesz noise with covariance |x - y|^-beta, or smooth noise with this length. With neither, it is white.
     dim, nx, length
-        `nx` cells along each side of [0, length]^dim: by default 512, 64 or 16 in dimension 1, 2 or 3.
+        `nx` cells along each side of [0, length]^dim: by default 512, 64 or 16 in dimension 1 (the default), 2 or 3.
     boundary
         "dirichlet" (u = 0), "neumann" or "periodic".
     u0

@@ -134,26 +134,33 @@ class Model:
 
 ModelLike: TypeAlias = Model | SigmaLike
 
-_DEFAULTS: Mapping[str, Any] = Model.__init__.__kwdefaults__ or {}
+DEFAULTS: Mapping[str, Any] = Model.__init__.__kwdefaults__ or {}
 
 
 def as_model(sigma: ModelLike, **parts: Any) -> Model:
     """The model of a public function that takes either a `Model`, or sigma and the model's other arguments."""
-    return require_model(sigma, **parts) if isinstance(sigma, Model) else Model(sigma, **parts)
+    if not isinstance(sigma, Model):
+        return Model(sigma, **given(parts))
+    return require_model(sigma, **{name: parts[name] for name in _changed(parts)})
 
 
 def require_model(model: object, **parts: Any) -> Model:
-    """Return `model`, unless one of the arguments beside it contradicts it. One at its default counts as not given."""
+    """Return `model`, unless one of the arguments beside it contradicts it."""
     if not isinstance(model, Model):
         raise InputError(f"model is a {type(model).__name__}; give a sherate.Model.")
-    model.require_same(**{name: parts[name] for name in _changed(parts)})
+    model.require_same(**given(parts))
     return model
+
+
+def given(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that the caller gave. None stands for one that was left out."""
+    return {name: value for name, value in parts.items() if value is not None}
 
 
 def _changed(arguments: Mapping[str, Any]) -> list[str]:
     """The names of the keyword arguments that are not at their defaults."""
     return [
         name
-        for name, default in _DEFAULTS.items()
+        for name, default in DEFAULTS.items()
         if name in arguments and not (isinstance(arguments[name], int | float | None) and arguments[name] == default)
     ]

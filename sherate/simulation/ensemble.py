@@ -28,12 +28,12 @@ _DEFAULT_NX = {1: 512, 2: 64, 3: 16}
 def stream(
     sigma: ModelLike,
     *,
-    reaction: Formula = 0,
-    diffusivity: Coefficients = 0.5,
-    drift: Coefficients = 0,
+    reaction: Formula | None = None,
+    diffusivity: Coefficients | None = None,
+    drift: Coefficients | None = None,
     beta: float | None = None,
     correlation_length: float | None = None,
-    dim: int = 1,
+    dim: int | None = None,
     nx: int | None = None,
     length: float = 1.0,
     boundary: str = "dirichlet",
@@ -58,7 +58,7 @@ def stream(
     paths, frames, stride, dtype
         What is kept, as for `simulate`.
     rng, noise
-        The seed, or your own standard normals, as for `simulate`.
+        The seed, or your own standard normals, as for `simulate`. They are not copied, so leave them unchanged.
 
     Returns
     -------
@@ -89,6 +89,8 @@ def stream(
         dtype = np.dtype(dtype).name
     dtype = require_choice("dtype", dtype, ("float64", "float32"))
     model.noise.cell_variance(grid.dx)  # refuses a correlation length of too many cells
+    if noise is not None and rng is not None:
+        raise InputError("Both rng and noise were given, and noise leaves nothing to draw; give one of them.")
     normals = None if noise is None else as_normals(noise)
     paths = require_count("paths", (1 if normals is None else len(normals)) if paths is None else paths, most=10**9)
 

@@ -22,7 +22,7 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError, require_choice, require_finite
 from sherate.model.formula import Formula, parse, parse_list
 from sherate.model.grid import AXIS_NAMES
-from sherate.model.model import Model, require_model
+from sherate.model.model import DEFAULTS, Model, given, require_model
 from sherate.model.noise import White, scale_free
 from sherate.model.operator import Coefficients, Operator
 from sherate.numerics.quadrature import Integral
@@ -74,13 +74,13 @@ def normalizer(
     *,
     model: Model | None = None,
     beta: Formula | None = None,
-    dim: int = 1,
+    dim: int | None = None,
     form: str = "heat",
     normalizer: str = "paper",
     t0: Formula = 0.25,
     stencil: str = "forward",
-    diffusivity: Coefficients = 0.5,
-    drift: Coefficients = 0,
+    diffusivity: Coefficients | None = None,
+    drift: Coefficients | None = None,
     x0: Point = 0,
     digits: int | None = None,
 ) -> Normalizer:
@@ -93,14 +93,14 @@ def normalizer(
     model
         The operator and the noise, in place of `beta`, `dim`, `diffusivity` and `drift`. Its sigma plays no part.
     beta, dim
-        Riesz noise with covariance |x - y|^-beta; None for white noise. The dimension of space.
+        Riesz noise with covariance |x - y|^-beta; None for white noise. The dimension of space, by default 1.
     form
         The quadrature of m^2 for the heat operator: "heat" or "bessel".
     normalizer
         "paper" is (7) or (9). "simple" is its limit as h -> 0, as in (16). "exact" is the second moment of the
         window's integral of L^h u for sigma = 1, which also depends on `t0` and `stencil`.
     diffusivity, drift, x0, t0
-        The a and b of (2), as formulas in x, y, z and t, and the window's centre and start.
+        The a and b of (2), as formulas in x, y, z and t, by default 1/2 and 0; and the window's centre and start.
     digits
         Evaluate the heat operator's closed form to this many digits. Text is then read exactly: "0.1" is 1/10.
 
@@ -117,8 +117,8 @@ def normalizer(
     """
     require_choice("normalizer", normalizer, NORMALIZERS)
     require_choice("form", form, _FORMS)
+    diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim, beta=beta)
     if model is not None:
-        diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim, beta=beta)
         model.require_scale_free("The normalizer")
         beta = model.arguments["beta"]
     formulas = {"h": h, "eps": eps, "t0": t0} | ({} if beta is None else {"beta": beta})
@@ -139,10 +139,12 @@ def normalizer(
     )
 
 
-def _operator_of(model: Model, **beside: Any) -> tuple[Coefficients, Coefficients, int]:
-    """The diffusivity, drift and dimension of a model, which the arguments `beside` it must not contradict."""
-    require_model(model, **beside).require_linear("The fundamental solution")
-    return model.arguments["diffusivity"], model.arguments["drift"], model.dim
+def _operator_of(model: Model | None, **beside: Any) -> tuple[Coefficients, Coefficients, int]:
+    """The diffusivity, drift and dimension of a model, or else those of the arguments `beside` it."""
+    if model is not None:
+        require_model(model, **beside).require_linear("The fundamental solution")
+    parts = {**DEFAULTS, **given(beside)} if model is None else model.arguments
+    return parts["diffusivity"], parts["drift"], parts["dim"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,9 +250,9 @@ def fundamental_solution(
     r: float = 0.0,
     *,
     model: Model | None = None,
-    diffusivity: Coefficients = 0.5,
-    drift: Coefficients = 0,
-    dim: int = 1,
+    diffusivity: Coefficients | None = None,
+    drift: Coefficients | None = None,
+    dim: int | None = None,
 ) -> Density:
     """Return Gamma(x, t; z, r), the solution of Lu = 0 at (x, t) that starts from a unit mass at (z, r).
 
@@ -263,7 +265,7 @@ def fundamental_solution(
     z, r
         The starting points, of any shape on the line and `z[..., axis]` in more dimensions; and the starting time.
     model, diffusivity, drift, dim
-        The operator, from a `Model` or from its parts.
+        The operator, from a `Model` or from its parts, which are by default 1/2, 0 and 1.
 
     Returns
     -------
@@ -278,8 +280,7 @@ def fundamental_solution(
     """
     from sherate.theory import adjoint, gaussian_kernel, truncated_domain
 
-    if model is not None:
-        diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
+    diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
     operator = Operator.parse(diffusivity, drift, dim=dim)
     place, points = _point("x", x, dim), as_reals("z", z)
     points = points[..., None] if dim == 1 else points
@@ -304,9 +305,9 @@ def initial_term(
     x0: Point = 0,
     t0: Formula = 0.25,
     stencil: str = "forward",
-    diffusivity: Coefficients = 0.5,
-    drift: Coefficients = 0,
-    dim: int = 1,
+    diffusivity: Coefficients | None = None,
+    drift: Coefficients | None = None,
+    dim: int | None = None,
 ) -> Integral:
     """Return the term that (5) subtracts: the window's integral of L^h applied to the noiseless solution from `u0`.
 
@@ -332,8 +333,7 @@ def initial_term(
     """
     from sherate.theory import adjoint, gaussian_kernel, truncated_domain
 
-    if model is not None:
-        diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
+    diffusivity, drift, dim = _operator_of(model, diffusivity=diffusivity, drift=drift, dim=dim)
     placed = _placed_operator(diffusivity, drift, x0, dim)
     operator, numbers = placed.operator, _numbers({"h": h, "eps": eps, "t0": t0})
     noise = White(dim=operator.dim)  # only its dimension plays a part
