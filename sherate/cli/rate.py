@@ -8,7 +8,7 @@ from typer import Option
 from sherate._util.errors import InputError
 from sherate.cli import options
 
-_BETA = "Riesz noise |x-y|^-beta, 0 < beta < 1; repeat it for a sweep.  [default: white noise]"
+_BETA = "Riesz noise |x-y|^-beta, 0 < beta < 1, or white; repeat it for a sweep.  [default: white noise]"
 _RHO = "eps = h^rho, such as 0.8 or 4/5; repeat it for a sweep.  [default: the theorem's]"
 _ROUTE = (
     "exact (quadrature, for constant sigma), isometry, direct (the estimator itself on a lattice), or limit "
@@ -18,7 +18,7 @@ _ROUTE = (
 
 def command(
     sigma: options.Sigma,
-    beta: Annotated[list[float] | None, Option(help=_BETA)] = None,
+    beta: Annotated[list[str] | None, Option(help=_BETA)] = None,
     dim: options.Dim = 1,
     rho: Annotated[list[str] | None, Option(help=_RHO)] = None,
     p: Annotated[list[float] | None, Option("--p", help="The p of L^p; may be repeated.  [default: 1, 2, 4]")] = None,
@@ -43,22 +43,22 @@ def command(
     """Measure the exponent in h of the L^p error, and judge the paper's claim or your own."""
     from sherate.api.rate import rate, rate_record, rate_sweep
     from sherate.cli import console
-    from sherate.model.formula import parse
     from sherate.rates.settings import RateSettings, levels_in
     from sherate.report.rates import exponent_table, level_table, route_note, verdict_text
-    from sherate.report.studies import grid_table
+    from sherate.report.studies import grid_table, inconclusive_lines
     from sherate.report.sweeps import sweeps
+    from sherate.studies.study_file import read_setting
 
     ends = levels_in(levels or "")
     if levels is not None and not ends:
         raise InputError(f"levels is {levels[:60]!r}; give LO:HI, such as 8:14.")
-    rhos, betas = [parse(text, [], "rho").value for text in rho or ()], beta or []
+    rhos, betas = [read_setting("rho", text) for text in rho or ()], [read_setting("beta", text) for text in beta or ()]
     settings: dict[str, Any] = {
         "beta": betas[0] if betas else None,
         "dim": dim,
         "rho": rhos[0] if rhos else None,
         "p": tuple(p or RateSettings.p),
-        "claimed": None if claimed is None else parse(claimed, [], "claimed").value,
+        "claimed": None if claimed is None else read_setting("claimed", claimed),
         "levels": ends,
         "normalizer": normalizer,
         "route": route,
@@ -75,7 +75,7 @@ def command(
         if len(rhos) > 1 or len(betas) > 1:
             sweep = rate_sweep(RateSettings(sigma, seed=seed, **settings), rho=rhos, beta=betas, **output)
             study, record, tables = sweep.studies[0], sweep.record, [grid_table(sweep.labels, sweep.studies)]
-            lines = [one.summary for one in sweeps(sweep.studies)]
+            lines = [*inconclusive_lines(sweep.labels, sweep.studies), *(one.summary for one in sweeps(sweep.studies))]
         else:
             study = rate(sigma, rng=seed, **settings, **output)
             record, tables = rate_record(study), [level_table(study.central_fit), exponent_table(study)]

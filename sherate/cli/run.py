@@ -29,7 +29,7 @@ def command(
     """Measure rates over a grid of settings. After an interruption, the same command resumes."""
     from sherate.api.run import run_study, study_cost
     from sherate.cli import console
-    from sherate.report.studies import difference_table, grid_table
+    from sherate.report.studies import difference_table, grid_table, inconclusive_lines
 
     if dry_run:
         (console.print_json if json else console.print_table)(study_cost(study))
@@ -52,6 +52,8 @@ def command(
         console.print_json(result.record)
     else:
         console.print_table(grid_table(result.labels, result.studies))
+        for line in inconclusive_lines(result.labels, result.studies):
+            console.say(line)
         console.say(f"Wrote {result.report_path} and {result.result_path}.")
         if check:
             if not check.passed:

@@ -58,8 +58,8 @@ def raw_mean_table(raw: RawMean, name: str = "") -> Table:
 
 def exponent_cells(one: NormFit) -> list[Cell]:
     """The cells under `EXPONENT_HEADERS`. The interval is the one that the verdict rests on."""
-    interval = "{:#.4g} to {:#.4g}".format(*one.interval) if one.fit.degrees_of_freedom else "exact"
-    measured = Number(one.fit.exponent, f"{one.fit.exponent:#.4g}")
+    interval = "{:z.4f} to {:z.4f}".format(*one.interval) if one.fit.degrees_of_freedom else "exact"
+    measured = Number(one.fit.exponent, f"{one.fit.exponent:z.4f}")
     return [measured, interval, _stated(one.sharp), _stated(one.claimed), one.verdict, one.sharpness]
 
 
@@ -68,7 +68,7 @@ def _stated(exponent: float | None) -> Cell:
     if exponent is None:
         return None
     text = fraction_text(exponent)
-    return Number(exponent, f"{text} = {exponent:#.4g}" if "/" in text else text)
+    return Number(exponent, f"{text} = {exponent:.4f}" if "/" in text else text)
 
 
 def exponent_table(study: RateStudy, name: str = "") -> Table:

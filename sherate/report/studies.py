@@ -4,12 +4,13 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-from sherate._util.evidence import Cell, Link, Page, Section, Table, literal
+from sherate._util.evidence import Cell, Link, Page, Section, Table, Verdict, literal
 from sherate.rates.result import RateStudy
 from sherate.report.rates import exponent_table, rate_section
 from sherate.report.sweeps import sweep_sections
 from sherate.stats.comparison import FALSE_ALARM
 from sherate.studies.baselines import BaselineCheck, Difference
+from sherate.studies.grid import settings_text
 
 # A page with more figures than this is too heavy to open; later settings keep their tables.
 MAX_CHARTED = 40
@@ -47,13 +48,25 @@ def grid_page(
 
 
 def grid_table(labels: Sequence[str], studies: Sequence[RateStudy]) -> Table:
+    """A sigma that all the settings share is named once, in the caption, so that the table fits a printed page."""
+    first, sigma = exponent_table(studies[0]), settings_text({"sigma": studies[0].settings.sigma})
+    shared = all(label.startswith(f"{sigma}, ") for label in labels)
     rows: list[list[Cell]] = [
-        [Link(label, _heading(number, label)), *row]
+        [Link(label.removeprefix(f"{sigma}, " * shared), _heading(number, label)), *row]
         for number, (label, study) in enumerate(zip(labels, studies, strict=True), 1)
         for row in exponent_table(study).rows
     ]
-    first = exponent_table(studies[0])
-    return Table(first.caption, ["setting", *first.headers], rows)
+    return Table(first.caption + f", for {sigma}" * shared, ["setting", *first.headers], rows)
+
+
+def inconclusive_lines(labels: Sequence[str], studies: Sequence[RateStudy]) -> list[str]:
+    """Say why rows of `grid_table` are inconclusive, and so what would decide them."""
+    powers: dict[tuple[str, str], list[str]] = {}
+    for label, study in zip(labels, studies, strict=True):
+        for one in study.fits:
+            if one.verdict == Verdict.INCONCLUSIVE:
+                powers.setdefault((label, one.reason), []).append(f"{one.p:g}")
+    return [f"Inconclusive at {label}, p = {', '.join(ps)}: {reason}" for (label, reason), ps in powers.items()]
 
 
 def _heading(number: int, label: str) -> str:

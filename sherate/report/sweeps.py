@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sherate._util.arrays import Array
-from sherate._util.evidence import Cell, Chart, Number, Panel, Section, Series, Table, fraction_text, literal
+from sherate._util.evidence import Cell, Chart, Number, Panel, Section, Series, Table, Verdict, fraction_text, literal
 from sherate.model.noise import scale_free
 from sherate.rates.result import NormFit, RateStudy, predicted_exponent
 from sherate.rates.settings import RateSettings
@@ -85,7 +85,9 @@ class Sweep:
         said: dict[str, list[str]] = {}
         for p, line in self.points().items():
             value, one = max(line, key=lambda point: point[1].fit.exponent)
-            text = f"the largest exponent measured is {one.fit.exponent:#.4g}, at {self.axis} = {fraction_text(value)}"
+            text = f"the largest exponent measured is {one.fit.exponent:z.4f}, at {self.axis} = {fraction_text(value)}"
+            if doubtful := [fraction_text(at) for at, fit in line if fit.verdict == Verdict.INCONCLUSIVE]:
+                text += f", but the order may be wrong, being inconclusive at {self.axis} = {', '.join(doubtful)}"
             if best := self.best(p):
                 text += f"; the theory's best {within} is {fraction_text(best[1])}, at {fraction_text(best[0])}"
             said.setdefault(text, []).extend([] if p is None else [f"{p:g}"])
@@ -152,17 +154,23 @@ def _panel(sweep: Sweep) -> Panel:
     symbol, lines = _SYMBOLS[sweep.axis], sweep.points()
     measured = {}
     for p, line in lines.items():
-        measured[p] = np.array([(value, one.fit.exponent, *one.interval) for value, one in line]).T
+        points = [(value, one.fit.exponent, *one.interval, one.verdict == Verdict.INCONCLUSIVE) for value, one in line]
+        measured[p] = np.array(points).T
     bests = {p: sweep.best(p) for p in lines}
     span = np.union1d(sweep.span(), [best[0] for best in bests.values() if best])
     theory = {p: np.array([sweep.theory(value, p) for value in span]) for p in lines}
 
-    series = [Series(f"measured{ps}", x, y, low, high, "points") for ps, _, (x, y, low, high) in _merged(measured)]
+    series = []
+    for ps, _, values in _merged(measured):
+        # An inconclusive slope may lie far from the limit and yet have short bars, so it must not look like the others.
+        for inconclusive, name in enumerate(("measured", "inconclusive")):
+            x, y, low, high = values[:-1, values[-1] == inconclusive]
+            series += [Series(f"{name}{ps}", x, y, low, high, "points")] if x.size else []
     for ps, p, values in _merged(theory):
         if np.isfinite(values).any():
             series.append(Series(f"theory{ps}", span, values, style="truth"))
         if best := bests[p]:
-            label = f"best{ps}: {fraction_text(best[1])} at {symbol} = {fraction_text(best[0])}"
+            label = f"theory's best{ps}: {fraction_text(best[1])} at {symbol} = {fraction_text(best[0])}"
             series.append(Series(label, [best[0]], [best[1]], style="mark"))
     # The paper's bound for white noise is not the limit of its bound for Riesz noise, so the curve stops short of it.
     inside = span[span < 1] if sweep.axis == "beta" else span

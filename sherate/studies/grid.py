@@ -38,7 +38,8 @@ def _labels(grid: Sequence[Point]) -> list[str]:
     varying = {key for point in grid for key in point if repr(point[key]) != repr(grid[0].get(key))} | {"sigma"}
     varying |= {key for key in grid[0] if not all(key in point for point in grid)}
     order = [field.name for field in dataclasses.fields(RateSettings) if field.name in varying]
-    return [settings_text({key: point[key] for key in order if key in point}) for point in grid]
+    named = [{**point, "beta": "white"} if point.get("beta") is None else point for point in grid]
+    return [settings_text({key: point[key] for key in order if key in point}) for point in named]
 
 
 def settings_text(settings: Point) -> str:

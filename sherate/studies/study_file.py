@@ -62,6 +62,11 @@ def parse_study(text: str, *, default_title: str = "Study") -> StudyFile:
     return StudyFile(title.strip() or default_title, grid)
 
 
+def read_setting(key: str, text: str) -> Any:
+    """Read one value as a study file does, so that the command line takes the same spellings."""
+    return _READERS[key](key, text)
+
+
 def _toml(text: str) -> dict[str, Any]:
     for number, line in enumerate(text.split("\n"), 1):
         if line.count(".") > MAX_DOTS_IN_LINE:

@@ -111,6 +111,14 @@ def test_a_method_that_refuses_a_replicate_is_not_scored_on_the_rest():
     assert made["steady", 8, 1].error == 1
 
 
+def test_a_masked_value_is_no_estimate_and_no_check_is_no_pass():
+    def half(field, *, at):
+        return np.ma.masked_greater(np.where(at > np.median(at), 1e6, 1.5), 2)
+
+    score = compare(1, methods=half, **TINY)["half", 8, 1]
+    assert score.error == 0.5 and math.isnan(score.record()["rejected"])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -119,6 +127,7 @@ def test_a_method_that_refuses_a_replicate_is_not_scored_on_the_rest():
         ({"methods": lambda u: u}, "must be function"),
         ({"methods": [lambda field, at: at, lambda field, at: at]}, "Two methods"),
         ({"methods": lambda field, at: at[1:]}, "one number for each"),
+        ({"methods": lambda field, at: (at, at + 1, at - 1)}, "ends are swapped"),
         ({"methods": lambda field, at: 1 / 0}, "raised ZeroDivisionError"),
         ({"methods": lambda field, at: at * np.nan}, "No method gave a curve"),
         ({"nx": [4]}, "nx is 4"),

@@ -28,9 +28,29 @@ def test_the_best_rho_is_where_the_two_parts_of_the_error_cross():
     assert sweep.best(2) == pytest.approx((2 / 3, 1 / 3), abs=1e-12)  # rho / 2 = 1 - rho
     (section,) = sweep_sections(studies)
     series = {one.label.partition(":")[0]: one for one in section.charts[0].panels[0].series}
-    assert "1/3 at" in series["best"].label and series["best"].label.endswith("2/3")
+    assert "1/3 at" in series["theory's best"].label and series["theory's best"].label.endswith("2/3")
     theory, measured = series["theory"], series["measured"]
     assert np.interp(measured.x, theory.x, theory.y) == pytest.approx(measured.y, abs=0.01)
+
+
+def test_a_slope_that_cannot_be_trusted_is_set_apart_and_explained(cli):
+    # At rho = 0.05 the window is still long at these levels, and the slope is a third below its limit.
+    settings = RateSettings("2+sin(u)", route="limit", paths=8, **EXACT)
+    (section,) = sweep_sections(rate_sweep(settings, rho=[0.05, 0.8]).studies)
+    series = {one.label: one for one in section.charts[0].panels[0].series}
+    assert (list(series["inconclusive"].x), list(series["measured"].x)) == ([0.05], [0.8])
+    command = "rate --sigma 2+sin(u) --route limit --paths 8 --p 2 --levels 60:62 --rho 0.05 --rho 0.8"
+    said = " ".join(cli(*command.split()).stdout.split())
+    assert said.count("Inconclusive at") == 1 and "rho = 0.05, p = 2: At h = 2^-" in said
+    assert "inconclusive at rho = 0.05;" in said
+
+
+def test_beta_is_spelled_as_in_a_study_and_the_overview_is_narrow(cli, tmp_path):
+    command = "rate --sigma 3 --p 2 --levels 60:62 --rho 1 --beta 1/2 --beta white --out r --json"
+    assert [fit["beta"] for fit in json.loads(cli(*command.split()).stdout)["fits"]] == [0.5, None]
+    caption, table = (tmp_path / "r/tables/overview.tex").read_text().split("\n", 1)
+    assert "sigma = 3" in caption and "sigma" not in table
+    assert table.count("$0.0000$") == 2 and "white" in table
 
 
 def test_a_study_file_is_split_into_its_sweeps(tmp_path):

@@ -28,12 +28,12 @@ _MARGIN = 1 / 8
 
 
 class Curve(NamedTuple):
-    """What a method made of one field. The arrays are NaN where it gave nothing."""
+    """What a method made of one field. Each part is NaN where it gave nothing; `rejected` is otherwise 0 or 1."""
 
     sigma_sq: Array
     lower: Array
     upper: Array
-    rejected: bool = False
+    rejected: float = math.nan
     diffusivity: float = math.nan
 
 
@@ -62,16 +62,23 @@ def as_curve(name: str, returned: Any, at: Array) -> Curve:
         parts = (values, returned.lower, returned.upper) if np.size(values) else (nothing,) * 3
         if np.size(values) and not np.array_equal(returned.u, at):
             raise InputError(f"method {name!r} estimated at other values of u than it was given; pass on at=at.")
-        details = {"rejected": not getattr(returned, "fits", True)}
+        details = {"rejected": float(not returned.fits) if hasattr(returned, "fits") else math.nan}
         details |= {"diffusivity": getattr(returned, "diffusivity", None) or math.nan}
     else:
         parts = returned if isinstance(returned, tuple) else (returned, nothing, nothing)
     if len(parts) != 3 or any(np.shape(part) != at.shape or np.asarray(part).dtype.kind not in "iuf" for part in parts):
         raise InputError(f"method {name!r} must return one number for each value of `at`, or three such arrays.")
-    sigma_sq, lower, upper = (np.asarray(part, float) for part in parts)
+    sigma_sq, lower, upper = map(_unmasked, parts)
     if np.isinf(sigma_sq).any():
         raise InputError(f"method {name!r} returned an infinite estimate.")
+    if (lower > upper).any():
+        raise InputError(f"method {name!r} returned a band whose ends are swapped; return (estimate, lower, upper).")
     return Curve(sigma_sq, lower, upper, **details)
+
+
+def _unmasked(values: Any) -> Array:
+    """A masked value is no estimate, whatever number lies under the mask."""
+    return np.asarray(np.ma.filled(np.ma.asarray(values, float), np.nan))
 
 
 def _regressed(function: Method, field: Field, at: Array) -> Any:
@@ -90,7 +97,7 @@ def _regressed(function: Method, field: Field, at: Array) -> Any:
         frames = np.concatenate(list(field.blocks(path)))
         frames.flags.writeable = False  # windows overlap
         for start in starts:
-            found = np.asarray(function(frames[start : start + length], dx=h, dt=field.dt, h=h, eps=h), float)
+            found = _unmasked(function(frames[start : start + length], dx=h, dt=field.dt, h=h, eps=h))
             if found.shape != field.frame_shape:
                 raise InputError(f"The method returned the shape {found.shape}; return {field.frame_shape}, a frame's.")
             u.append(frames[start][inner].flatten())

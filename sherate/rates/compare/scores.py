@@ -46,7 +46,7 @@ class Curves:
     sigma_sq, lower, upper : [replicate, u]
         The curve and its pointwise 95% band, NaN where the method gave none.
     seconds, rejected, diffusivity : [replicate]
-        The CPU time; whether the method's own check rejected the field; and the diffusivity, if it reports one.
+        The CPU time; 1 if the method's own check rejected the field; and the diffusivity. NaN if it reports none.
     refusal
         Why the method refused a field, if it did.
     """
