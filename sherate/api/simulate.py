@@ -62,7 +62,7 @@ def simulate(
         The initial value, as a formula in x, y and z.
     t_end, dt
         The final time, and the longest step allowed, which is shortened if the frames would miss it. By default it
-        is half the stability limit, or less if the reaction needs it.
+        is half the stability limit, or less if the reaction, a coefficient or a steep sigma needs it.
     paths
         The number of independent paths: by default 1, or as many as `noise` has.
     frames, stride

@@ -16,7 +16,7 @@ def command(
     t_end: Annotated[float, Option(help="The final time.")] = 1.0,
     dt: Annotated[
         float | None,
-        Option(help="The longest step allowed.  [default: half the stability limit, or less for a stiff reaction]"),
+        Option(help="The longest step allowed.  [default: half the stability limit, or less for accuracy]"),
     ] = None,
     length: Annotated[float, Option(help="The length of each side.")] = 1.0,
     u0: options.Initial = "6",

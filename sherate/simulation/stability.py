@@ -9,18 +9,32 @@ and we call the right-hand side the slack. s depends on where the field goes. Be
 values that the field can reach, to choose the default step. During the run the kernel measures it at every site and
 step, from the reaction's increment g(u) = dt f(u), as the secant dt s = (g(u) - g(u + g(u))) / g(u). Unlike the
 derivative, the secant also sees a step that leaps back and forth across a steep part of f.
+
+A stable step may still be inaccurate. Euler's relative error is dt r / 2 in a process of rate r, so the default step
+keeps dt r small for each of these:
+
+    the reaction    r = |df/du|, times the number of e-folds over which a growing field adds up the error
+    the drift       r = |b|^2 / a, since a step takes b^2 dt / 2 away from the diffusivity
+    sigma           r = sigma'^2 v, the rate at which the second moment grows, with v the variance of a cell
+    time itself     r = |dc/dt| / |c|, for c the reaction or any coefficient
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from sherate._util.arrays import Array
+from sherate._util.errors import InputError
 from sherate.model.equation import Equation
+from sherate.model.expression import Expression
 from sherate.model.grid import AXIS_NAMES, Grid
 
-_REACTION_SHARE = 0.02  # the default dt |df/du|, at which Euler's error in a rate or a variance is 1%
+_SHARE = 0.02  # the default dt r, at which Euler's error is 1%
+_SIGMA_SHARE = 1 / 16  # a typical kick then changes sigma by a quarter, and takes u past a root of sigma only rarely
+_MOST_STEPS_FOR_SIGMA = 1e6  # near a root like that of sqrt(u), no step is short enough
+_MOST_FOLDS = 20.0  # a growth of 5e8
 _NEGLIGIBLE = 1e-6  # of the field's size; a smaller oscillation may be the rounding of f
 # The noise takes the field usually and rarely this many standard deviations away. Further tails are covered by the
 # fiftyfold margin between the default step and instability.
@@ -30,40 +44,43 @@ _DEVIATIONS = (1.0, 3.0)
 _FOLLOWED = 10.0
 _PLACES = 4096  # pairs of a site and a time in a survey
 _OUTWARD = np.r_[0, np.geomspace(1e-15, 1e15, 1024)]  # distances from the initial values, 7% apart
+_EARLY = np.r_[0, np.geomspace(1e-15, 1, 127)]  # shares of the run, crowded toward its start
 _LEVELS = 1025  # values of u at which the slope of f is taken
 
 
 @dataclass(frozen=True)
 class Stability:
-    """`limit` is the longest stable step with f = 0, `rate` the reaction's fastest rate, `size` the scale of u."""
+    """`limit` is the longest stable step with f = 0, `rate` the reaction's fastest rate, `size` the scale of u.
+
+    `accurate` is the longest step that keeps Euler's error small, and `cause` the part of the equation that sets it.
+    """
 
     limit: float = math.inf
     rate: float = 0.0
     size: float = 0.0
+    accurate: float = math.inf
+    cause: str = ""
 
     @classmethod
     def of(cls, equation: Equation, grid: Grid, start: Array, t_end: float) -> "Stability":
         """Survey a run from the frame `start` to time `t_end`."""
         extremes = equation.operator.extremes(grid.axes, t_end)
         limit = extremes.stable_step(grid.dx)
-        if not equation.model.has_reaction:
-            return cls(limit)
+        initial, rate, size, rates = (float(start.min()), float(start.max())), 0.0, 0.0, {}
         with np.errstate(all="ignore"):
-            initial = float(start.min()), float(start.max())
-            survey = _Survey(equation, grid, extremes.least, t_end, *initial)
-            usual, rare = ((survey.reach(initial[0], -1, z), survey.reach(initial[1], 1, z)) for z in _DEVIATIONS)
-            size = min(max(-rare[0], rare[1]), _FOLLOWED * (float(abs(start).max()) or 1.0))
-            near = max(usual[0], -size), min(usual[1], size)
-            slopes = np.concatenate([survey.slopes(*values) for values in (initial, near, usual)])
-            growth = min(_largest(slopes), _FOLLOWED * max(_largest(survey.slopes(*initial)), 1 / t_end))
-            rate = max(_largest(-slopes), growth)
-            rare_rate = min(_largest(-survey.slopes(*rare)), _FOLLOWED * max(rate, 1 / t_end))
-        return cls(limit, max(rate, rare_rate, survey.pace), size)
+            rates["the drift"] = max(extremes.drift_rate, *(_pace(b, grid, t_end) for b in equation.operator.b))
+            rates["the diffusivity"] = max(_pace(a, grid, t_end) for row in equation.operator.a for a in row)
+            rates["sigma"] = _sigma_rate(equation, grid, t_end, *initial) * _SHARE / _SIGMA_SHARE
+            if equation.model.has_reaction:
+                survey = _Survey(equation, grid, extremes.least, t_end, *initial)
+                rate, rates["the reaction"], size = survey.rates()
+        cause = max(rates, key=rates.__getitem__)
+        return cls(limit, rate, size, _SHARE / rates[cause] if rates[cause] else math.inf, cause)
 
     @property
     def default_step(self) -> float:
-        """Half the limit, so that no mode changes sign, or less if the reaction needs it."""
-        return min(self.limit / 2, _REACTION_SHARE / self.rate if self.rate else math.inf)
+        """Half the limit, so that no mode changes sign, or less if accuracy needs it."""
+        return min(self.limit / 2, self.accurate)
 
     def slack(self, dt: float) -> float:
         return max(2 - 2 * dt / self.limit, 0.0)
@@ -78,35 +95,45 @@ class Stability:
 
 
 class _Survey:
-    """The reaction at the sites and times where it is most extreme, for a field that starts from `low` to `high`.
-
-    `pace` is the mean |df/dt| over the mean |f|: the frequency of a source that varies in time.
-    """
+    """The reaction at the sites and times where it is most extreme, for a field that starts from `low` to `high`."""
 
     def __init__(
         self, equation: Equation, grid: Grid, diffusivity: float, t_end: float, low: float, high: float
     ) -> None:
-        self.equation, self.t_end = equation, t_end
+        self.equation, self.t_end, self.initial = equation, t_end, (low, high)
         self.noise_variance = equation.noise.cell_variance(grid.dx)
         self.spread_variance = _linear_variance(equation, grid, diffusivity, t_end)
-        count = _PLACES if equation.model.reaction.variables - {"u"} else 1
-        # Multiples of irrational numbers fill the cube evenly, and no period of f hides in them.
-        *across, along = np.outer(np.sqrt([2, 3, 5, 7]), 1 + np.arange(count)) % 1
-        sites = grid.x[grid.free[0]]
-        self.where = {name: sites[(row * sites.size).astype(int)] for name, row in zip(AXIS_NAMES, across, strict=True)}
-        self.where["t"] = t_end * along
-
+        self.where = _places(grid, t_end, _PLACES if equation.model.reaction.variables - {"u"} else 1)
         offsets = (max(-low, high) or 1.0) * np.array([0.1, 1, _FOLLOWED])
-        levels, instant = np.r_[low - offsets[::-1], np.linspace(low, high, 3), high + offsets], 1e-9 * t_end
+        levels = np.r_[low - offsets[::-1], np.linspace(low, high, 3), high + offsets]
+        self.pace = _pace(equation.model.reaction, grid, t_end, levels)
         f = self.reaction(levels)
-        self.pace = _largest(np.nansum(abs(self.reaction(levels, instant) - f), 1) / np.nansum(abs(f), 1)) / instant
         values = np.nan_to_num(np.concatenate([f, np.diff(f, axis=0)]))
         extreme = np.unique([values.argmin(axis=1), values.argmax(axis=1)])
         self.where = {name: places[extreme] for name, places in self.where.items()}
 
-    def reaction(self, levels: Array, later: float = 0.0) -> Array:
+    def reaction(self, levels: Array) -> Array:
         """f[level, place]."""
-        return self.equation.model.reaction(u=levels[:, None], **self.where | {"t": self.where["t"] + later})
+        return self.equation.model.reaction(u=levels[:, None], **self.where)
+
+    def rates(self) -> tuple[float, float, float]:
+        """The reaction's fastest rate, the r that sets its default step, and the scale of u."""
+        initial, t_end = self.initial, self.t_end
+        usual, rare = ((self.reach(initial[0], -1, z), self.reach(initial[1], 1, z)) for z in _DEVIATIONS)
+        first_size = max(-initial[0], initial[1])
+        size = min(max(-rare[0], rare[1]), _FOLLOWED * (first_size or 1.0))
+        near = max(usual[0], -size), min(usual[1], size)
+        slopes = np.concatenate([self.slopes(*values) for values in (initial, near, usual)])
+        growth = min(_largest(slopes), _FOLLOWED * max(_largest(self.slopes(*initial)), 1 / t_end))
+        rate = max(_largest(-slopes), growth)
+        rare_rate = min(_largest(-self.slopes(*rare)), _FOLLOWED * max(rate, 1 / t_end))
+        rate = max(rate, rare_rate, self.pace)
+        # Growth starts from u0, or from what the noise builds up in one e-fold.
+        seed = np.fmax(
+            first_size, abs(self.equation.sigma(initial[1])) * np.sqrt(np.divide(self.noise_variance, growth))
+        )
+        folds = min(growth * t_end, _MOST_FOLDS, float(np.log(max(-usual[0], usual[1]) / seed)))
+        return rate, max(rate, growth * folds), size
 
     def reach(self, edge: float, sign: int, z: float) -> float:
         """How far a site gets from `edge`, upwards or downwards, with the help of z standard deviations of noise.
@@ -131,6 +158,49 @@ class _Survey:
         margin = _NEGLIGIBLE * (max(-low, high) or 1.0)
         levels = np.linspace(low - margin, high + margin, _LEVELS)
         return np.asarray(np.diff(self.reaction(levels), axis=0) / np.diff(levels)[:, None])
+
+
+def _places(grid: Grid, t_end: float, count: int) -> dict[str, Array]:
+    """Sites and times. Multiples of irrational numbers fill the cube evenly, and no period hides in them."""
+    *across, along = np.outer(np.sqrt([2, 3, 5, 7]), 1 + np.arange(count)) % 1
+    sites = grid.x[grid.free[0]]
+    where = {name: sites[(row * sites.size).astype(int)] for name, row in zip(AXIS_NAMES, across, strict=True)}
+    return where | {"t": t_end * along}
+
+
+def _pace(formula: Expression, grid: Grid, t_end: float, levels: Array | float = 0.0) -> float:
+    """How fast a formula c changes in time, at the worst of these `levels` of u.
+
+    That is its frequency, the mean |dc/dt| over the mean |c|. But the first step takes c at t = 0 however briefly that
+    value lasts, so the pace is at least the excess of |c(0)| over the mean |c|, divided by the integral of |c|.
+    """
+    if "t" not in formula.variables:
+        return 0.0
+    u, where, instant = np.reshape(levels, (-1, 1)), _places(grid, t_end, _PLACES), 1e-9 * t_end
+    now, later = formula(u=u, **where), formula(u=u, **where | {"t": where["t"] + instant})
+    frequency = np.nansum(abs(later - now), 1) / np.nansum(abs(now), 1) / instant
+    where = _places(grid, t_end, _PLACES // _EARLY.size) | {"t": t_end * _EARLY[:, None, None]}
+    early = np.nansum(abs(formula(u=u, **where)), 2)
+    mean = np.trapezoid(early, _EARLY, axis=0)
+    return max(_largest(frequency), _largest((early[0] - mean) / (mean * t_end)))
+
+
+def _sigma_rate(equation: Equation, grid: Grid, t_end: float, low: float, high: float) -> float:
+    """sigma'^2 v, for a field that starts from `low` to `high`.
+
+    sigma' is the median slope where sigma is not flat, which is blind to a cusp. Jumps alone count as no slope.
+    """
+    if equation.sigma.constant is not None:
+        return 0.0
+    variance = equation.noise.cell_variance(grid.dx)
+    with suppress(InputError):  # a Python function may raise at values that the field will never take
+        spread = _largest(abs(equation.sigma(np.linspace(low, high, 9)))) * math.sqrt(variance * t_end)
+        margin = min(spread, max(-low, high) or 1.0)
+        levels = np.linspace(low - margin, high + margin, _LEVELS)
+        squares = (np.diff(equation.sigma(levels)) / np.diff(levels)) ** 2
+        if (squares := squares[np.isfinite(squares) & (squares > 0)]).size > _LEVELS // 8:
+            return min(float(np.median(squares)) * variance, _SIGMA_SHARE * _MOST_STEPS_FOR_SIGMA / t_end)
+    return 0.0
 
 
 def _linear_variance(equation: Equation, grid: Grid, diffusivity: float, t_end: float) -> float:

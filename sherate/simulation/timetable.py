@@ -34,7 +34,7 @@ class Timetable:
         needed = t_end / (dt or stability.default_step)
         if not needed * cells <= MAX_UPDATES:
             stiff = dt is None and stability.default_step < stability.limit / 2
-            cause = f", since the reaction needs steps of {stability.default_step:.3g}" if stiff else ""
+            cause = f", since {stability.cause} needs steps of {stability.default_step:.3g}" if stiff else ""
             raise InputError(
                 f"This run takes {needed * cells:.3g} cell-updates{cause}, past the limit of {MAX_UPDATES:.0e}; "
                 "lower nx, t_end or paths."

@@ -21,12 +21,16 @@ UNIFORM = {"nx": 8, "boundary": "periodic"}  # with no noise, a uniform field fo
         ("1000*cos(2000*t)", 1, 0.1),
         ("-2000*t*u", 1, 0.04),
         ("-50*tanh(100*u)", 1, 0.1),
+        ("20*u", 1, 1),  # Euler's error adds up over 20 e-folds
+        ("20*u*(1-u)", 1e-9, 1),
+        ("1/sqrt(t+1e-9)", 0, 1),  # a spike at the start, which the first step must not prolong
+        ("1+1e5*exp(-1e9*t)", 0, 1e-3),
     ],
 )
 def test_the_default_step_follows_a_stiff_reaction(reaction, u0, t_end):
     field = simulate(0, reaction=reaction, u0=u0, t_end=t_end, frames=3, **UNIFORM)
     f = Model(0, reaction=reaction).reaction
-    exact = solve_ivp(lambda t, u: f(u=u, t=t), (0, t_end), [u0], "LSODA", field.t, rtol=1e-9, atol=1e-12).y[0]
+    exact = solve_ivp(lambda t, u: f(u=u, t=t), (0, t_end), [u0], "LSODA", field.t, rtol=1e-9, atol=1e-18).y[0]
     np.testing.assert_allclose(field.u[0, :, 0], exact, atol=0.02 * abs(exact).max())
 
 
@@ -46,7 +50,7 @@ def test_the_default_step_finds_a_reaction_that_is_stiff_in_one_spot():
     assert stream(1, reaction="-1e6*u*exp(-1e6*(x-0.25)**2)").provenance.dt == pytest.approx(0.02 / 1e6, rel=1e-3)
 
 
-@pytest.mark.parametrize("reaction", ["u/(1+u)", "-u/(1+u)", "sqrt(t)", "1/sqrt(t+1e-9)", "exp(u)", "u**2"])
+@pytest.mark.parametrize("reaction", ["u/(1+u)", "-u/(1+u)", "sqrt(t)", "exp(u)", "u**2"])
 def test_a_singularity_that_does_not_matter_does_not_stall_the_run(reaction):
     assert stream(0.5, reaction=reaction, u0=1, nx=32).provenance.dt > 1e-5
 
