@@ -16,7 +16,7 @@ from sherate.api._running import as_folder, importing_from, publish, report_fold
 from sherate.api.run import StudyResult
 from sherate.io.results import result_record
 from sherate.model.formula import Formula
-from sherate.model.model import ModelLike
+from sherate.model.model import ModelLike, as_model, given
 from sherate.model.operator import Coefficients
 from sherate.rates.settings import Estimator
 from sherate.rates.study import RateSettings, RateStudy, plan
@@ -30,7 +30,7 @@ def rate(
     sigma: ModelLike,
     *,
     beta: float | None = None,
-    dim: int = 1,
+    dim: int | None = None,
     rho: float | None = None,
     p: float | Sequence[float] = (1.0, 2.0, 4.0),
     claimed: float | None = None,
@@ -41,8 +41,8 @@ def rate(
     stencil: str = "forward",
     t0: float = 0.25,
     u0: Formula = 0,
-    diffusivity: Coefficients = 0.5,
-    drift: Coefficients = 0,
+    diffusivity: Coefficients | None = None,
+    drift: Coefficients | None = None,
     paths: int | None = None,
     out: str | PathLike[str] | None = None,
     figures: str = "png",
@@ -100,10 +100,11 @@ def rate(
     """
     if isinstance(rho, list | tuple | np.ndarray) or isinstance(beta, list | tuple | np.ndarray):
         raise InputError("rate takes one rho and one beta; for several, use sherate.rate_sweep.")
+    parts = given({"beta": beta, "dim": dim, "diffusivity": diffusivity, "drift": drift})
+    as_model(sigma, **parts)  # only here can a value that was given, and contradicts a Model, be told from a default
     settings = RateSettings(
         sigma,
-        beta=beta,
-        dim=dim,
+        **parts,
         rho=rho,
         p=tuple(np.atleast_1d(p).tolist()),
         claimed=claimed,
@@ -114,8 +115,6 @@ def rate(
         stencil=stencil,
         t0=t0,
         u0=u0,
-        diffusivity=diffusivity,
-        drift=drift,
         paths=paths,
         seed=root_seed(rng),
     )
