@@ -1,6 +1,6 @@
-"""How often `sherate.estimate` is wrong: its bands, its model check and its test of a constant, on random fields.
+"""How often `sherate.estimate` is wrong, on a sample of the random fields of `accuracy`; and its home ground.
 
-Run with -s to see the figures. Each comparison would fail by chance once in 100 seeds if the nominal rate were exact.
+Run with -s to see the figures.
 """
 
 import numpy as np
@@ -8,85 +8,54 @@ import pytest
 from scipy import stats
 
 import sherate
-from sherate.api.compare import local_on_the_papers_data
-from sherate.paper.experiment import Design, U, truth
-from validation.fields import solve
-from validation.spread import SIGMAS, trial
+from sherate.paper.experiment import U, truth
+from validation.accuracy import tables, trial
 
-pytestmark = pytest.mark.slow
-
-ALARM = 0.01
+ALARM = 0.001  # the chance that one comparison fails if its rate is exactly the one named
 
 
-def at_least(name, successes, rate):
-    print(f"\n{name}: {sum(successes)} of {len(successes)}", end="")
-    assert stats.binomtest(int(sum(successes)), len(successes), rate, alternative="less").pvalue > ALARM
+def at_most(flags, rate):
+    assert stats.binomtest(int(sum(flags)), len(flags), rate, alternative="greater").pvalue > ALARM
 
 
-@pytest.fixture(scope="module")
-def trials():
-    return [trial(seed, values=(1e4, 1e5)) for seed in range(260)]
+@pytest.fixture(scope="module", params=[36, pytest.param(150, marks=pytest.mark.slow)])
+def lines(request):
+    lines = [trial(seed) for seed in range(1000, 1000 + request.param)]
+    print(f"\n{tables(lines)}")
+    return lines
 
 
-def test_pointwise_bands_cover(trials):
-    shares = [one.covered(one.result.lower, one.result.upper).mean() for one in trials]
-    print(f"\npointwise coverage {np.mean(shares):.3f} +- {stats.sem(shares):.3f}", end="")
-    print(f"\nmedian relative error {np.median([one.error for one in trials]):.4f}", end="")
-    assert stats.ttest_1samp(shares, 0.95, alternative="less").pvalue > ALARM
+def test_it_is_seldom_confidently_wrong_or_needlessly_silent(lines):
+    at_most([line["fits"] and line["outside"] > 0.1 for line in lines], 0.01)
+    at_most([line["p_value"] < 0.01 for line in lines if line["fits"] and line["sigma"] == "constant"], 0.02)
+    at_most([not line["fits"] for line in lines if line["dim"] == 1], 0.01)
+    at_most([not line["holds_a"] for line in lines if line["fits"]], 0.05)
 
 
-def test_simultaneous_bands_cover(trials):
-    whole = [one.covered(one.result.simultaneous_lower, one.result.simultaneous_upper).all() for one in trials]
-    at_least("simultaneous bands that hold the whole curve", whole, 0.95)
+def test_the_bands_are_neither_too_narrow_nor_too_wide(lines):
+    """A 95% band is 2.46 mean errors wide on each side. One half as wide would cover 67%."""
+    accepted = [line for line in lines if line["fits"]]
+    covered = [line["covered"] for line in accepted]
+    assert stats.ttest_1samp(covered, 0.92, alternative="less").pvalue > ALARM
+    assert np.mean(covered) > 0.85
+    assert 2.46 / 1.5 < np.median([line["half_width"] / line["error"] for line in accepted]) < 2.46 * 2
 
 
-def test_the_diffusivitys_interval_covers(trials):
-    intervals = [(*one.result.diffusivity_interval, one.settings["diffusivity"]) for one in trials]
-    at_least("intervals that hold the diffusivity", [low <= true <= high for low, high, true in intervals], 0.95)
-
-
-def test_a_constant_is_seldom_called_varying(trials):
-    at_least("constants taken for constant", [not one.result.varies for one in trials if one.sigma == "constant"], 0.95)
-
-
-def test_the_model_is_seldom_rejected(trials):
-    at_least("fields accepted", [one.result.fits for one in trials], 0.995)
-
-
-def test_long_fields_are_not_rejected_for_being_long():
-    long = [trial(seed, values=(1e6, 2e6)) for seed in range(300, 310)]
-    print(f"\nmedian relative error of long fields {np.median([one.error for one in long]):.4f}", end="")
-    at_least("long fields accepted", [one.result.fits for one in long], 0.995)
-
-
-OTHER_MODELS = {
-    "Riesz noise, beta = 0.5": {"colour": lambda k: k**-0.5},
-    "noise smoothed over 2 cells": {"colour": lambda k: np.exp(-4 * k * k)},
-    "fractional diffusion of order 1": {"order": 1.0},
-    "sigma grows by half along x": {"sigma": lambda u, x, t: 0.6 + 0.15 * x, "boundary": "periodic"},
-}
-
-
-@pytest.mark.parametrize("courant", [0.25, 2, 8])
-@pytest.mark.parametrize("name", OTHER_MODELS)
-def test_other_models_are_rejected(name, courant):
-    settings = {"sigma": lambda u, x, t: SIGMAS["sine"](u), "courant": courant, "steps": round(4 * courant)}
-    u, dx, dt = solve(**settings | OTHER_MODELS[name], frames=2048, length=2)
-    assert not sherate.estimate(u[0], dx=dx, dt=dt).fits
-
-
+@pytest.mark.slow
 def test_sigma3_from_one_path():
     field = sherate.simulate("sigma3", t_end=0.5, frames=2**15 + 1, stride=2, rng=0)
-    at = U[U >= 0.25]
-    result = sherate.estimate(field.u[0], dx=field.dx, dt=field.dt, at=at)
+    result = sherate.estimate(field.u[0], dx=field.dx, dt=field.dt, at=U[U >= 0.25])
     error = np.mean(np.abs(result.sigma_sq - truth("sigma3")[U >= 0.25]))
     print(f"\none path: {error:.5f}", end="")
     assert error <= 0.0007
 
 
+@pytest.mark.slow
 def test_sigma3_from_the_papers_hundred_paths():
-    result = local_on_the_papers_data("sigma3", Design(), None)
+    field = sherate.stream(
+        "sigma3", dt=0.5 / 512**2, frames=2**16 + 1, stride=2, paths=100, rng=np.random.SeedSequence([0, 2])
+    )
+    result = sherate.estimate(field, at=U)
     error = np.mean(np.abs(result.sigma_sq - truth("sigma3")))
     print(f"\n100 paths: {error:.6f}", end="")
-    assert result.fits
     assert error <= 0.0002

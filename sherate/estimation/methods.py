@@ -1,33 +1,35 @@
-"""The two ways from a field to an `Estimate`."""
+"""The two ways from a field to an `Estimate`. Both start from the local method's fit of the whole model."""
 
 import dataclasses
 import math
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from sherate._util.arrays import Array
-from sherate._util.errors import InputError, require_positive
-from sherate.estimation.local import diagnostics
-from sherate.estimation.local.calibration import Calibration
-from sherate.estimation.local.check import Finding, ModelCheck, checkerboard_findings, roughness_findings
-from sherate.estimation.local.curve import Curve, constancy
-from sherate.estimation.local.fit import LocalFit, fit_local
-from sherate.estimation.local.increments import increments
-from sherate.estimation.local.matching import DECAY, DRIFT
-from sherate.estimation.local.sample import draw_sample, without_stuck_sites
+from sherate._util.errors import require_positive
+from sherate.estimation import summary
+from sherate.estimation.local.checks import Finding, ModelCheck
+from sherate.estimation.local.fit import LocalFit
+from sherate.estimation.local.method import Analysis, analyse
 from sherate.estimation.result import Estimate
 from sherate.estimation.window.window import Window
-from sherate.model.equation import Equation
 from sherate.model.field import Field
 from sherate.model.formula import Formula
-from sherate.model.model import Model
+from sherate.model.noise import Noise, scale_free
 from sherate.model.operator import Coefficients, Operator
 from sherate.stats.regression import regress
 
-_POINTS, _LEAST_LEVELS = 401, 12
 _PAPER_POINTS, _LEAST_GROUPS = 1_000_000, 20
+_MOST_REACTION_BIAS, _AGREEMENT = 0.02, 1.3
+# The local method's model has no coefficient that varies with y, z or t, so these say nothing of a field with one.
+_OF_THE_OPERATOR = (
+    "whiteness",
+    "scaling in time",
+    "stability in time",
+    "stability in position",
+    "stability across scales",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,83 +40,48 @@ class Request:
     at: Array | None
     confidence: float
     force: bool
+    beta: float | None
     rng: np.random.Generator
     threads: int | None
 
 
 def local_estimate(field: Field, request: Request, *, diffusivity: float | None) -> Estimate:
-    result, fit = _examine(field, request, in_full=field.dim == 1 or request.force, diffusivity=diffusivity)
-    if fit.calibration is None or fit.curve is None or not (request.force or result.fits):
+    analysis = _analyse(field, request, diffusivity)
+    result, fit = _bare(field, request, analysis, analysis.findings), analysis.fit
+    if fit is None or not (request.force or result.fits):
         return result
-    found = _curve(fit.curve, field, request) | _coefficients(fit.calibration, field, request.confidence)
-    if diffusivity is not None:
-        found |= {"diffusivity": diffusivity, "diffusivity_interval": None}
-    return dataclasses.replace(result, **found)
+    found = summary.curves(fit, field, request.at, request.confidence, request.rng)
+    found |= summary.coefficients(fit.calibration, field, request.confidence)
+    found |= {} if diffusivity is None or found["diffusivity_profile"] else {"diffusivity": diffusivity}
+    model = summary.fitted_model(fit, field, found) if result.fits else None
+    return dataclasses.replace(
+        result, **found, constant_p_value=fit.constant_p_value, model=model, frames_dropped=analysis.start
+    )
 
 
-def _examine(
-    field: Field, request: Request, *, in_full: bool, diffusivity: float | None = None, beta: float | None = None
-) -> tuple[Estimate, LocalFit]:
-    """Check the model: in full if it is the local method's, and otherwise by the increments alone."""
-    field = without_stuck_sites(field) if field.dim == 1 else field
-    sample = draw_sample(field, request.threads)
-    values = np.concatenate([piece.ravel() for piece in sample.thinned(100_000)])
-    if (levels := np.unique(values[~np.isnan(values)]).size) < _LEAST_LEVELS:
-        raise InputError(f"The field takes only {levels} different values; check that it is the right array.")
-    in_time, in_space = increments(sample)
-    if in_full:
-        fit = fit_local(field, sample, diffusivity=diffusivity, force=request.force, threads=request.threads)
-    else:
-        fit = LocalFit(roughness_findings(in_time, in_space, beta))
-    findings = fit.findings + (checkerboard_findings(field) if request.method == "local" else [])
-    if field.dim > 1 and beta is None:
-        failure = (
-            f"It has {field.dim} dimensions of space, where the equation with white noise has no solution "
-            "(for Riesz noise, use --method paper with --beta)."
-        )
-        findings = [Finding("one dimension", field.dim, 1, failure), *findings]
-    panels = [diagnostics.field_panel(sample), *diagnostics.increment_panels(in_time, in_space, beta)]
-    panels += diagnostics.covariance_panels(fit.calibration) if fit.calibration else []
-    panels += [diagnostics.region_panel(fit.curve)] if fit.curve else []
-    result = Estimate(
+def _analyse(field: Field, request: Request, diffusivity: float | None) -> Analysis:
+    """The noise is the one that was given, or else the one that the field records. Its spectrum is still checked."""
+    noise: Noise | None = field.provenance.additive_model.noise if field.provenance else None
+    noise = noise if request.beta is None else scale_free(request.beta, field.dim)
+    return analyse(field, diffusivity=diffusivity, noise=noise, force=request.force, threads=request.threads)
+
+
+def _bare(field: Field, request: Request, analysis: Analysis, findings: list[Finding]) -> Estimate:
+    """An estimate with the check and no curve."""
+    screen = analysis.screen
+    run = max(screen.runs[:8], key=lambda run: np.sum(~np.isnan(run)))
+    piece = run if field.dim == 1 else run[len(run) // 2].reshape(*field.frame_shape[:2], -1)[..., 0].T
+    return Estimate(
         method=request.method,
         model_check=ModelCheck.of(findings),
         confidence=request.confidence,
-        frames_dropped=sample.start if request.method == "local" else 0,
         dx=field.dx,
         dt=field.dt,
+        dim=field.dim,
         units={"u": field.value_unit, "x": field.space_unit, "t": field.time_unit},
-        notes=tuple(field.notes),
-        diagnostics=tuple(panels),
+        notes=(*field.notes, *analysis.notes),
+        piece=screen.centre + screen.unit * piece[:256, :256],
     )
-    return result, fit
-
-
-def _curve(curve: Curve, field: Field, request: Request) -> dict[str, Any]:
-    u = curve.points(_POINTS) if request.at is None else request.at
-    names = "sigma_sq", "lower", "upper", "simultaneous_lower", "simultaneous_upper"
-    low, high = curve.span
-    bands = curve.bands(u, request.confidence, request.rng) * field.dx / field.dt
-    return dict(zip(names, bands, strict=True)) | {
-        "u": u,
-        "constant_p_value": constancy(curve.classes),
-        "bandwidth": (high - low) / (math.sqrt(2 * math.pi) * curve.fit.freedom),
-        "points": round(curve.classes.count.sum()),
-    }
-
-
-def _coefficients(calibration: Calibration, field: Field, confidence: float) -> dict[str, Any]:
-    best, diffusivity = calibration.best, calibration.courant * field.dx**2 / field.dt
-    factor = math.exp(min(50, special.ndtri((1 + confidence) / 2) * math.sqrt(calibration.covariance[0, 0])))
-    seen = calibration.mean[2] > 3 * math.sqrt(calibration.covariance[2, 2])
-    return {
-        "diffusivity": diffusivity,
-        "diffusivity_interval": (diffusivity / factor, diffusivity * factor),
-        "sensor_noise": math.sqrt(calibration.sensor) if seen else 0.0,
-        "drift": best.clear.get(DRIFT, 0.0) * field.dx / field.dt,
-        "decay": best.clear.get(DECAY, 0.0) / field.dt,
-        "solver": best.describe(),
-    }
 
 
 def paper_estimate(
@@ -125,61 +92,128 @@ def paper_estimate(
     eps: float | None,
     diffusivity: Coefficients | None,
     u0: Formula | None,
-    beta: float | None,
 ) -> Estimate:
     """The predictor (5) with the exact normalizer. By default h is the least that the data allow, and eps = h."""
     from sherate.estimation.window.predictor import (
-        predict,  # it loads the simulator, which the local method can do without
-    )
+        predict,
+    )  # it loads the simulator, which the local method does without
 
     h = field.dx * math.ceil(math.sqrt(field.dt) / field.dx - 1e-6) if h is None else require_positive("h", h)
     eps = max(h, h * h) if eps is None else eps
-    noise = field.settings.get("beta") if beta is None else beta
-    a = field.settings.get("diffusivity") if diffusivity is None else diffusivity
     Window(h, eps, field.dx, field.dt, field.dim)  # refuses a bad window before the check is run
-    drift = field.settings.get("drift", 0)
-    operator = Equation.of(
-        Model(0, diffusivity=0.5 if a is None else a, drift=drift, beta=noise, dim=field.dim), u0 or 0
-    ).operator
-    on_a_line = field.dim == 1 and noise is None and operator.heat_diffusivity is not None
-    result, fit = _examine(field, request, in_full=on_a_line, beta=noise)
-    if not (request.force or result.fits):
+    made = field.provenance
+    if made:
+        made.additive_model.require_linear("The paper's predictor")
+    stated = made.diffusivity if diffusivity is None and made else diffusivity
+    operator = None if stated is None else Operator.parse(stated, made.drift if made else 0, dim=field.dim)
+    a = operator.heat_diffusivity if operator else None
+    analysis = _analyse(field, request, None if diffusivity is None else a)
+    varying = bool(operator and operator.variables)
+    findings, fit = [one for one in analysis.findings if not (varying and one.name in _OF_THE_OPERATOR)], analysis.fit
+    if fit is None and len(findings) < len(analysis.findings) and all(one.passed for one in findings):
+        fit = _analyse(field, dataclasses.replace(request, force=True), None).fit
+    if fit is None:
+        return _bare(field, request, analysis, findings)
+    found = summary.coefficients(fit.calibration, field, request.confidence)
+    beta = request.beta if made else found["noise"].beta
+    findings += [] if made else _paper_findings(fit, field, found, h, eps, stated is not None)
+    result = _bare(field, request, analysis, findings)
+    if not (request.force or result.fits) or not (made or (0 < beta < 1 if beta else field.dim == 1)):
         return result
-    interval = None
-    if a is None and fit.calibration is not None:
-        found = _coefficients(fit.calibration, field, request.confidence)
-        a, interval = found["diffusivity"], found["diffusivity_interval"]
+
+    given: dict[str, Any] = {"diffusivity": diffusivity, "beta": beta}
+    if not made:
+        matrix = found["diffusivity_matrix"]
+        given["drift"] = ", ".join(repr(0.0 - speed) for speed in np.atleast_1d(found["drift"]).tolist())
+        given["diffusivity"] = (
+            stated if stated is not None else found["diffusivity"] if matrix is None else matrix.tolist()
+        )
+    if operator:
+        found |= {
+            "diffusivity": a,
+            "diffusivity_interval": None,
+            "diffusivity_matrix": None,
+            "diffusivity_profile": None,
+        }
     points = max(1000, min(_PAPER_POINTS // field.paths, 100_000))
     (samples,) = predict(
-        field,
-        [(h, eps)],
-        points=points,
-        normalizer="exact",
-        diffusivity=a,
-        beta=beta,
-        u0=u0,
-        rng=request.rng,
-        threads=request.threads,
+        field, [(h, eps)], points=points, normalizer="exact", u0=u0, rng=request.rng, threads=request.threads, **given
     )
     # Windows that do not overlap in time are nearly independent, so a few paths are cut into stretches.
     stretches = max(2, min(math.ceil(_LEAST_GROUPS / field.paths), int(np.ptp(samples.t) / (2 * eps))))
     stretches = 1 if field.paths >= _LEAST_GROUPS else stretches
     groups = np.arange(field.paths)[:, None] * stretches + np.arange(samples.t.size) * stretches // samples.t.size
+    if not made and not varying:  # a simulation's own lattice gives an exact normalizer
+        result = _bare(
+            field, request, analysis, [*findings, _agreement(fit, field, samples.u, samples.sigma_sq, groups)]
+        )
+        if not (request.force or result.fits):
+            return result
     curve = regress(samples.u, samples.sigma_sq, at=request.at, groups=groups, confidence=request.confidence)
     lower, upper = curve.simultaneous_band()
     return dataclasses.replace(
         result,
+        **found,
         u=curve.u,
         sigma_sq=np.maximum(curve.mean, 0),
         lower=np.maximum(curve.lower, 0),
         upper=np.maximum(curve.upper, 0),
         simultaneous_lower=np.maximum(lower, 0),
         simultaneous_upper=np.maximum(upper, 0),
-        diffusivity=Operator.parse(0.5 if a is None else a, 0, dim=field.dim).heat_diffusivity,
-        diffusivity_interval=interval,
-        constant_p_value=constancy(fit.curve.classes) if fit.curve else None,
+        density=summary.density(fit, curve.u),
+        constant_p_value=None if varying else fit.constant_p_value,
         bandwidth=curve.bandwidth,
         h=h,
         eps=eps,
         points=int(np.sum(~np.isnan(samples.sigma_sq))),
+    )
+
+
+def _paper_findings(
+    fit: LocalFit, field: Field, found: dict[str, Any], h: float, eps: float, stated: bool
+) -> list[Finding]:
+    """What the local method found that the paper's equation does not have."""
+    noise, remedy = found["noise"], "which the paper's predictor does not allow for; use --method local."
+    treated = 0 < noise.beta < 1 if noise.beta else noise.kind == "white" and field.dim == 1
+    name = f"Riesz with beta = {noise.beta:.2f}" if noise.beta else f"{noise.kind} in dimension {field.dim}"
+    bias = 0.0
+    if fit.reaction:  # the window's mean of f, squared, against that of the noise; and the decay over h^2
+        classes, unit = fit.fine.classes, fit.calibration.screen.unit
+        noise_sq = summary.sigma_sq(fit, field, classes.y) / (eps * (2 * eps) ** (noise.beta or field.dim))
+        biases = (fit.reaction(classes.y) * unit / field.dt) ** 2 / noise_sq + abs(
+            fit.reaction.slope(classes.y)
+        ) * h * h / field.dt
+        bias = float(np.average(biases, weights=classes.count))
+    findings = [
+        Finding("the paper's noise", float(not treated), 0, f"Its noise is {name}, {remedy}"),
+        Finding("no reaction", bias, _MOST_REACTION_BIAS, f"It has a reaction, {remedy}"),
+        Finding(
+            "no saturation or offsets",
+            float(bool(found["sensor"].saturation or found["sensor"].offsets)),
+            0,
+            f"Its sensors saturate or have offsets, {remedy}",
+        ),
+    ]
+    if found["diffusivity_profile"] and not stated:
+        failure = "Its diffusivity varies along x; give it as a formula with --diffusivity, or use --method local."
+        findings.append(Finding("a known diffusivity", 1, 0, failure))
+    return findings
+
+
+def _agreement(fit: LocalFit, field: Field, u: Array, samples: Array, groups: Array) -> Finding:
+    """The window's blur keeps the mean of sigma^2, so the two methods must agree on that."""
+    screen, known = fit.calibration.screen, ~np.isnan(u + samples)
+    y = fit.points(512)
+    local = np.interp((u[known] - screen.centre) / screen.unit, y, summary.sigma_sq(fit, field, y))
+    paper, local = (np.bincount(groups[known], values) for values in (samples[known], local))
+    ratio = paper.sum() / local.sum()
+    error = math.hypot(
+        float(np.linalg.norm(paper / ratio - local) / local.sum()), fit.calibration.selection.error("log_gain")
+    )
+    failure = (
+        f"The paper's predictor gives {ratio:.2g} times the sigma^2 of the local method: its window feels the "
+        "solver or the sensor. Give a larger --h, or use --method local."
+    )
+    return Finding(
+        "agreement with the local method", abs(math.log(ratio + 1e-300)) - 3 * error, math.log(_AGREEMENT), failure
     )

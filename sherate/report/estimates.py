@@ -1,4 +1,4 @@
-"""An estimate in words, as figures and as files."""
+"""An estimate in words, as a page and as files."""
 
 import io
 from pathlib import Path
@@ -6,103 +6,147 @@ from typing import Any
 
 import numpy as np
 
-from sherate._util.atomic import replacing, require_folder
-from sherate._util.errors import InputError
-from sherate._util.evidence import Chart, Panel, Series, Table
+from sherate._util.evidence import Page, Section, Table, literal
 from sherate.estimation.result import Estimate
-from sherate.io.results import require_result_path, result_record, write_result
+from sherate.io.results import result_record, write_result
+from sherate.report.estimate_charts import check_chart, curve_chart, model_chart, units_of
 
-_BESIDE = ("estimate.csv", "estimate.png", "check.png")
 COLUMNS = ("u", "sigma_sq", "lower", "upper", "simultaneous_lower", "simultaneous_upper")
+FILES = (
+    "estimate.json",
+    "estimate.csv",
+    "estimate.png",
+    "check.png",
+    "README.md",
+    "report.html",
+    "figures/*",
+    "tables/*",
+)
 
 
 def estimate_record(result: Estimate) -> dict[str, Any]:
     return result_record("estimate", result.record(), settings=result.settings, seed=result.seed)
 
 
-def _units(result: Estimate) -> dict[str, str]:
-    """The units of u, of sigma^2, of the diffusivity and of the drift, each with a space before it, where known."""
-    u, x, t = (f"({unit})" if " " in unit or "/" in unit else unit for unit in map(result.units.get, "uxt", [""] * 3))
-    known = {"sigma_sq": f" {u or 'u'}² {x}/{t}", "diffusivity": f" {x}²/{t}", "drift": f" {x}/{t}", "decay": f" /{t}"}
-    return {"u": f" {u}" * bool(u)} | {name: unit * bool(x and t) for name, unit in known.items()}
-
-
 def summary(result: Estimate) -> list[str]:
     """Sentences on the check and, if there is a curve, on what else was found."""
-    check, units = result.model_check, _units(result)
-    lines = [f"The field {'fits' if result.fits else 'does not fit'} the model. {check.reason}"]
+    lines = [f"The field {'fits' if result.fits else 'does not fit'} the model. {result.model_check.reason}"]
     if not result.u.size:
         return [*lines, "So there is no curve. --force draws one from any noisy field, but it is not sigma^2."]
     if not result.fits:
         lines.append("The curve was forced. It is not sigma^2, and its bands mean nothing.")
-    if result.diffusivity is not None:
-        interval = result.diffusivity_interval
-        doubt = f" ({result.confidence:.0%}: {interval[0]:.4g} to {interval[1]:.4g})" if interval else ", not estimated"
-        lines.append(f"Diffusivity: {result.diffusivity:.4g}{units['diffusivity']}{doubt}.")
-    for name, value, unit in (
-        ("Sensor noise, allowed for", result.sensor_noise, "u"),
-        ("Drift, allowed for", result.drift, "drift"),
-        ("Linear decay, allowed for", result.decay, "decay"),
-    ):
-        if value:
-            lines.append(f"{name}: {value:.3g}{units[unit]}.")
     if (p_value := result.constant_p_value) is not None:
         shown = "p < 1e-10" if p_value < 1e-10 else f"p = {p_value:.2g}"
         lines.append(f"sigma is {'' if result.varies else 'not '}distinguishable from a constant ({shown}).")
+    lines += [*_equation(result), *_sensor(result)]
     if result.method == "paper":
+        window = f"The window is h = {result.h:.4g}, eps = {result.eps:.4g}."
+        return [*lines, f"{window} The bands cover the predictor's mean, which is sigma^2 blurred over the window."]
+    return [*lines, f"It used {result.points:,} residuals, from frame {result.frames_dropped} on."]
+
+
+def _equation(result: Estimate) -> list[str]:
+    units, lines = units_of(result), []
+
+    def within(interval: tuple[float, float] | None) -> str:
+        return f" ({result.confidence:.0%}: {interval[0]:.4g} to {interval[1]:.4g})" if interval else ", as given"
+
+    if result.diffusivity is not None:
         lines.append(
-            f"The window is h = {result.h:.4g}, eps = {result.eps:.4g}. The bands cover the predictor's mean, "
-            "which is sigma^2 blurred over the window."
+            f"Diffusivity: {result.diffusivity:.4g}{units['diffusivity']}{within(result.diffusivity_interval)}."
         )
-    else:
-        lines.append(f"It used {result.points:,} residuals, from frame {result.frames_dropped} on.")
+    if result.diffusivity_matrix is not None:
+        rows = "; ".join(", ".join(f"{entry:.3g}" for entry in row) for row in result.diffusivity_matrix)
+        lines.append(f"It depends on the direction: its matrix is [{rows}].")
+    if profile := result.diffusivity_profile:
+        lines.append(f"It varies along x, between {profile.a.min():.3g} and {profile.a.max():.3g}.")
+    if np.any(result.drift):
+        lines.append(
+            f"Drift: {', '.join(f'{speed:.3g}' for speed in np.atleast_1d(result.drift or 0))}{units['drift']}."
+        )
+    if result.reaction:
+        lines.append(f"There is a reaction f(u), with the overall slope {-(result.decay or 0):.3g}{units['decay']}.")
+    if noise := result.noise:
+        if noise.beta is not None:
+            lines.append(f"Noise: Riesz, with beta = {noise.beta:.3g}{within(noise.interval)}.")
+        elif noise.length is not None:
+            lines.append(f"Noise: short-range, with the length {noise.length:.3g}{units['x']}{within(noise.interval)}.")
+        else:
+            lines.append(f"Noise: {'white' if result.dim == 1 else 'independent from cell to cell'}.")
+    return lines
+
+
+def _sensor(result: Estimate) -> list[str]:
+    sensor, unit = result.sensor, units_of(result)["u"]
+    lines: list[str] = []
+    if sensor is None:
+        return lines
+    allowed = ", allowed for" * (result.method == "local")
+    if sensor.variance:
+        growth = f" at u = {sensor.at:.4g}; its variance changes by {sensor.variance_slope:+.3g} for each unit of u"
+        lines.append(f"Sensor noise{allowed}: {result.sensor_noise:.3g}{unit}{growth * bool(sensor.variance_slope)}.")
+    if sensor.offsets:
+        lines.append(f"Fixed offsets between sensors{allowed}: standard deviation {sensor.offsets:.3g}{unit}.")
+    if sensor.saturation:
+        values = " and ".join(f"{value:g}" for value in sensor.saturation)
+        lines.append(f"Saturation{allowed}: the sensor clips at {values}{unit}, and the curve stops short of that.")
+    if sensor.exposure:
+        lines.append(f"Exposure{allowed}: each frame is a mean over about {sensor.exposure:.0%} of dt.")
     return lines
 
 
 def curve_table(result: Estimate, rows: int = 9) -> Table:
     known = np.flatnonzero(~np.isnan(result.sigma_sq))
     picked = np.unique(known[((np.arange(rows) + 0.5) * known.size / rows).astype(int)]) if known.size else known
-    unit = _units(result)["sigma_sq"]
+    unit = units_of(result)["sigma_sq"]
     caption = f"sigma^2{' in' * bool(unit)}{unit}, with a pointwise {result.confidence:.0%} band:"
-    return Table(
-        caption, COLUMNS[:4], np.column_stack([getattr(result, name)[picked] for name in COLUMNS[:4]]).tolist()
-    )
+    values = np.column_stack([getattr(result, name)[picked] for name in COLUMNS[:4]])
+    return Table(caption, COLUMNS[:4], values.tolist(), name="sigma_sq")
 
 
-def curve_chart(result: Estimate) -> Chart:
-    units, level = _units(result), f"{result.confidence:.0%}"
-    series = [
-        Series(f"estimate, with pointwise {level} band", result.u, result.sigma_sq, result.lower, result.upper),
-        Series(f"simultaneous {level} band", result.u, result.simultaneous_lower, style="reference"),
-        Series(f"simultaneous {level} band", result.u, result.simultaneous_upper, style="reference"),
-    ]
-    title = f"σ²(u) by the {result.method} method" if result.fits else "Forced: this field does not fit the model"
-    labels = (name + f" ({units[key].strip()})" * bool(units[key]) for name, key in (("u", "u"), ("σ²", "sigma_sq")))
-    top = 1.3 * float(np.max(np.nan_to_num(result.sigma_sq)))
-    return Chart("estimate", title, [Panel(title, next(labels), next(labels), series, y_range=(0, top or 1))])
-
-
-def require_estimate_folder(folder: Path) -> None:
-    """Make `folder`, or refuse it if an estimate there would replace someone's own files. Call it before the work."""
-    require_folder(folder)
-    require_result_path(record := folder / "estimate.json")
-    if not record.exists() and (taken := [folder / name for name in _BESIDE if (folder / name).exists()]):
-        raise InputError(f"{str(taken[0])!r} is not from an estimate, and would be lost; choose another --out.")
-
-
-def write_estimate(result: Estimate, folder: Path) -> None:
-    """Write estimate.json and check.png, and with a curve also estimate.csv and estimate.png."""
-    from sherate.report.figures import save_chart  # Matplotlib is slow to import
-
-    write_result(folder / "estimate.json", estimate_record(result))  # first, since it marks the others as ours
-    save_chart(Chart("check", result.model_check.reason, result.diagnostics, columns=3), folder / "check.png")
+def estimate_page(result: Estimate) -> Page:
+    verdict, *found = map(literal, summary(result))
+    sections = []
     if result.u.size:
-        save_chart(curve_chart(result), folder / "estimate.png")
+        text = "The lower panel shows where the data lie. Every value of the curve is in `estimate.csv`."
+        sections.append(Section("The curve", text, [curve_table(result)], [curve_chart(result)]))
+        solver = f" The likeliest way that the field was made: {literal(result.solver)}." if result.solver else ""
+        sections.append(
+            Section("The rest of the model", f"Each part is fitted beside σ²(u).{solver}", charts=[model_chart(result)])
+        )
+    rows = [
+        [one.name, "passed" if one.passed else "FAILED", float(one.value), float(one.limit)]
+        for one in result.model_check.findings
+    ]
+    table = Table(
+        "A test fails when its value passes its limit.", ("test", "result", "value", "limit"), rows, name="checks"
+    )
+    text = (
+        "Most tests compare the residuals' mean square with the fitted one. "
+        "Dashed lines mark how far the two may differ, beyond chance."
+    )
+    sections.append(Section("The model check", text, [table], [check_chart(result)]))
+    if result.notes:
+        sections.append(Section("How the data were read", "\n".join(f"- {literal(note)}" for note in result.notes)))
+    file = result.settings.get("file")
+    title = f"σ²(u) from {Path(file).name}" if file and "files" not in result.settings else "σ²(u) from a field"
+    return Page(title, "\n".join([verdict, "", *(f"- {line}" for line in found)]), sections, seed=result.seed)
+
+
+def write_estimate(result: Estimate, folder: Path, figures: str) -> None:
+    """Fill an empty folder: the report, estimate.json, check.png and, with a curve, estimate.csv and estimate.png."""
+    from sherate.report.figures import save_chart  # Matplotlib is slow to import
+    from sherate.report.pages import write_report
+
+    write_result(folder / "estimate.json", estimate_record(result))
+    write_report(estimate_page(result), folder, figures)
+    for chart in (check_chart(result), *([curve_chart(result)] if result.u.size else [])):
+        if figures == "png":
+            (folder / f"{chart.name}.png").write_bytes((folder / "figures" / f"{chart.name}.png").read_bytes())
+        else:
+            save_chart(chart, folder / f"{chart.name}.png")
+    if result.u.size:
         table = io.StringIO()
         columns = np.column_stack([getattr(result, name) for name in COLUMNS])
         np.savetxt(table, columns, "%.12g", ",", header=",".join(COLUMNS), comments="")
-        with replacing(folder / "estimate.csv") as scratch:
-            scratch.write_text(table.getvalue().replace("nan", ""), encoding="utf-8")
-    else:
-        for name in ("estimate.csv", "estimate.png"):  # an earlier field's curve must not pass for this one's
-            (folder / name).unlink(missing_ok=True)
+        (folder / "estimate.csv").write_text(table.getvalue().replace("nan", ""), encoding="utf-8")

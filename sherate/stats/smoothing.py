@@ -13,7 +13,7 @@ import numpy as np
 from sherate._util.arrays import Array
 
 _AMPLITUDES = np.geomspace(1e-3, 10, 25) ** 2
-_LENGTHS = np.geomspace(0.025, 3.2, 8)  # as a share of the nodes' range
+_LENGTHS = tuple(np.geomspace(0.025, 3.2, 8).tolist())  # as a share of the nodes' range
 # The estimate, the pointwise band and the simultaneous band weigh the priors by these powers of their evidence. A kink,
 # or a bend where data are sparse, moves the evidence little, so the rougher priors that would follow it keep a say.
 _POWERS = np.array([1, 0.7, 0.3])
@@ -31,12 +31,12 @@ class Posterior:
     priors: list[Array]
 
 
-def prior_shapes(coordinates: Sequence[Array]) -> list[Array]:
+def prior_shapes(coordinates: Sequence[Array], lengths: Sequence[float] = _LENGTHS) -> list[Array]:
     """Correlations between the nodes: Matern 3/2, Matern 5/2 and Gaussian, at each length in each coordinate."""
     shapes = []
     for coordinate in coordinates:
         apart = np.abs(coordinate[:, None] - coordinate) / np.ptp(coordinate)
-        for length in _LENGTHS:
+        for length in lengths:
             d = apart / length
             three, five = np.sqrt(3) * d, np.sqrt(5) * d
             shapes += [(1 + three) * np.exp(-three), (1 + five + five**2 / 3) * np.exp(-five), np.exp(-d * d / 2)]

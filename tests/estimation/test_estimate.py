@@ -1,6 +1,6 @@
 """`sherate.estimate` on fields from solvers that share no code with it."""
 
-import json
+import pickle
 from functools import cache
 
 import numpy as np
@@ -9,7 +9,6 @@ import xarray as xr
 
 import sherate
 from sherate._util.errors import InputError
-from sherate.api.compare import compare_estimators
 from sherate.api.estimate import estimate
 from sherate.model.sigma import as_sigma
 from validation.fields import solve
@@ -52,7 +51,7 @@ def assert_right(result, truth, widest, diffusivity=0.5):
         ({"courant": 2, "steps": 8, "stepper": "exact", "spectral": True}, 0.07),
         ({"courant": 0.5, "steps": 8, "stride": 2}, 0.06),
         ({"courant": 0.5, "steps": 2, "stepper": "heun"}, 0.08),
-        ({"sensor": 1, "frames": 4000}, 0.1),
+        ({"sensor": 1, "frames": 4000}, 0.15),  # the band allows for a sensor's variance that grows with u
     ],
 )
 def test_other_solvers_and_samplings(settings, widest):
@@ -168,7 +167,7 @@ def test_a_known_diffusivity_narrows_the_band_and_a_wrong_one_is_rejected():
     assert not estimate(u, **steps, diffusivity=2).fits
 
 
-def test_what_a_file_records_of_its_making_is_not_used():
+def test_what_a_file_records_of_its_sigma_and_its_scheme_is_not_used():
     simulated = sherate.simulate("sigma5", nx=64, t_end=0.2, rng=0)
     bare = estimate(simulated.u[0], dx=simulated.dx, dt=simulated.dt)
     assert np.array_equal(estimate(simulated).sigma_sq, bare.sigma_sq, equal_nan=True)
@@ -177,14 +176,13 @@ def test_what_a_file_records_of_its_making_is_not_used():
 def other_fields():
     rng, (t, x) = np.random.default_rng(2), np.ogrid[:1000, :48]
     noise = rng.standard_normal((1000, 48))
-    yield "not white in space", lambda: field(colour=lambda k: k**-0.5)[0]
-    yield "fine scales", lambda: field(colour=lambda k: np.exp(-2.25 * k * k))[0]
+    yield "neither white nor Riesz", lambda: field(colour=lambda k: k**0.7)[0]
     yield "do not fade as heat does", lambda: field(order=1.0, courant=2, steps=8)[0]
     yield "depends on position", lambda: field(lambda u, x, t: 0.5 + 0.3 * x, boundary="periodic")[0]
     yield "depends on time", lambda: field(lambda u, x, t: 0.5 + 0.3 * t)[0]
     yield "jumps", lambda: field(lambda u, x, t: 2.0 * (rng.random(u.shape) < 0.1))[0]
-    yield "wild values", lambda: field()[0][:1000, :48] + 1e6 * ((t == 500) & (x == 20))
-    yield "keep a mean", lambda: field()[0][:1000, :48] + 0.3 * t
+    yield "wild spikes", lambda: field()[0][:1000, :48] + 30 * noise * (rng.random(noise.shape) < 0.005)
+    yield "differ in gain", lambda: field()[0][:1000, :48] * (1 + 0.2 * noise[0])
     yield "no solver or sensor", lambda: field()[0][3:] + field()[0][:-3]
     yield "smooth field under a sensor", lambda: np.sin(x / 15 - t / 100) + 0.02 * noise
     yield "sampled too coarsely", lambda: noise.cumsum(1)
@@ -202,12 +200,32 @@ def test_other_fields_are_rejected_with_their_reason_and_no_curve(reason, make):
     assert result.diffusivity is None
 
 
-def test_two_dimensions_are_rejected_and_can_be_forced():
-    u = np.random.default_rng(3).standard_normal((60, 10, 24)).cumsum(0)
-    assert "2 dimensions" in estimate(u, axes="time,x,y").model_check.reason
-    forced = estimate(u, axes="time,x,y", force=True)
+def test_a_rejected_field_can_be_forced():
+    forced = estimate(np.random.default_rng(3).standard_normal((60, 24, 24)), axes="time,x,y", force=True)
     assert not forced.fits
     assert np.isfinite(forced.sigma_sq).any()
+    assert forced.model is None
+
+
+def test_records_of_unequal_lengths_give_one_estimate():
+    (long, steps), (short, _) = field(frames=4000), field(seed=1, frames=700)
+    alone, both = (estimate(data, **steps, at=AT) for data in (short, [short[:, :50], long]))
+    assert_right(both, sine(AT) ** 2, 0.04)
+    assert both.points > 5 * alone.points
+    with pytest.raises(InputError, match="Record 2 differs from the first in its dt"):
+        estimate([sherate.as_field(short, dt=1), sherate.as_field(long, dt=2)])
+
+
+def test_the_fitted_model_can_be_simulated_and_gives_itself_back():
+    u, steps = field(drift=3, boundary="periodic", reaction=lambda u: 40 * (0.5 - u), frames=4000)
+    first = estimate(u, **steps)
+    model, at = pickle.loads(pickle.dumps(first.model)), np.linspace(0.35, 0.65, 7)
+    assert model.sigma(first.u) ** 2 == pytest.approx(first.sigma_sq, rel=2e-3)
+    assert model.reaction(u=first.u) == pytest.approx(first.reaction.f, abs=0.02 * np.ptp(first.reaction.f))
+    grid = {"nx": 64, "length": 2, "boundary": "periodic", "u0": 0.5, "t_end": 4000 * steps["dt"], "frames": 4001}
+    second = estimate(sherate.simulate(model, **grid, rng=0), at=at)
+    assert_right(second, model.sigma(at) ** 2, 0.05, first.diffusivity)
+    assert (second.drift, second.decay) == pytest.approx((first.drift, first.decay), rel=0.15)
 
 
 @pytest.mark.parametrize("model", [{"nx": 128}, {"nx": 128, "beta": 0.5}, {"nx": 32, "beta": 0.5, "dim": 2}])
@@ -231,6 +249,7 @@ def test_the_papers_method_finds_the_diffusivity_of_a_bare_array():
     ("data", "options", "message"),
     [
         (np.zeros((100, 50)), {}, "only 1 different values"),
+        (1e160 * np.arange(2500.0).reshape(50, 50), {}, "would not fit in a float"),
         (np.eye(5), {}, "5 frames of 5 sites"),
         (np.arange(144).reshape(12, 12), {}, "give a field with"),
         (np.eye(50), {"method": "papers"}, "did you mean 'paper'"),
@@ -246,10 +265,3 @@ def test_the_papers_method_finds_the_diffusivity_of_a_bare_array():
 def test_bad_input(data, options, message):
     with pytest.raises(InputError, match=message):
         estimate(data, **options)
-
-
-def test_the_comparison_writes_its_report(tmp_path):
-    (contest,) = compare_estimators(tmp_path, sigmas=["sigma3"], nx=160, paths=2)
-    assert contest.local_error < contest.paper_error / 3
-    assert json.loads((tmp_path / "result.json").read_text())["contests"][0]["local_error"] == contest.local_error
-    assert (tmp_path / "figures" / "sigma3.png").exists()

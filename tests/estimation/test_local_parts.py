@@ -1,156 +1,118 @@
-"""The local method's parts, each against a slow and obvious twin or an exact value."""
-
-import math
+"""The stages of the local method, each against a slow and obvious calculation."""
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import linalg, special
 
-from sherate.estimation.local.correlations import BANDS, correlate
-from sherate.estimation.local.curve import classify
-from sherate.estimation.local.footprint import Footprint, footprint
-from sherate.estimation.local.matching import COURANT, DRIFT, LEVEL, SENSOR, Match, Matcher
-from sherate.estimation.local.residual import Residual, fit_residual
-from sherate.estimation.local.sample import draw_sample, settling_time
-from sherate.estimation.local.sensor import sensor_by_contrast
-from sherate.estimation.local.solvers import EXACT, EXPLICIT, IMPLICIT, Solver
-from sherate.estimation.local.tally import BINS, Tally, tally
-from sherate.model.field import Field
-from sherate.model.grid import Grid
-from sherate.model.noise import White
-from sherate.model.operator import Operator
+from sherate.estimation.local.drift import Residual, fit_mean, fit_stencil
+from sherate.estimation.local.moments import BINS, rescaled
+from sherate.estimation.local.periodogram import periodogram
+from sherate.estimation.local.screening import Variance
+from sherate.estimation.local.selection import Likelihood
+from sherate.estimation.local.sensor import contrast
+from sherate.estimation.local.spectrum import STEPPERS, Hypothesis, Theory
+from sherate.estimation.local.uneven import UnevenLikelihood, fit_uneven_stencil
 from sherate.stats.smoothing import _AMPLITUDES, posterior, prior_shapes
-from sherate.theory.lattice import Lattice, filter_variance
-from validation.fields import solve
+from validation.complications import Recipe, make
+
+FLAT = Variance(np.zeros(1), np.ones(1))
 
 
-def as_paths(u):
-    return Field.of(u, dt=1.0, axes=(np.arange(u.shape[2], dtype=float),))
+def stepper(name, steps):
+    return next(one for one in STEPPERS if (one.name, one.steps) == (name, steps))
 
 
-def matcher_for(residual, tile):
-    return Matcher(correlate([residual.split(tile)[1]], residual), None, None)
-
-
-def predicted(matcher, solver, **values):
-    covariances, derived = matcher.predict(solver, {name: np.array([[value]]) for name, value in values.items()})
-    return covariances[0], derived[0]
-
-
-def test_the_heat_stencil_spreads_as_heat_does_from_a_linear_interpolant():
-    taps = Residual.of_heat(3.0).taps
-    offsets = np.arange(taps.size) - taps.size // 2
-    assert (taps.sum(), taps @ offsets, taps @ offsets**2) == pytest.approx((1, 0, 6 + 1 / 6), abs=5e-3)
-
-
-def test_single_explicit_steps_give_the_three_point_stencil():
-    u, _, _ = solve(lambda u, x, t: 1, courant=0.2, steps=1)
-    assert fit_residual(draw_sample(as_paths(u))).taps == pytest.approx([0.2, 0.6, 0.2], abs=0.01)
-
-
-@pytest.mark.parametrize(("steps", "stride"), [(1, 1), (3, 1), (4, 2)])
-def test_the_gain_is_the_lattices_exact_variance_of_the_residual(steps, stride):
-    residual, dt = Residual(np.array([0.05, 0.2, 0.5, 0.2, 0.05])), 0.3 / stride**2
-    lattice = Lattice(Operator.parse(1, 0, dim=1), Grid(256 * stride, 256, 1, "periodic"), dt, White(), steps, stride)
-    matcher = matcher_for(residual, np.random.default_rng(0).standard_normal((200, 40)))
-    _, derived = predicted(matcher, Solver(EXPLICIT, steps, stride), **{COURANT: math.log(steps * dt), LEVEL: 0})
-    assert math.exp(derived[1]) * steps * dt == pytest.approx(filter_variance(residual.filter, lattice, t0=1e5), 1e-3)
+def inner_parts(residual, u):
+    z, _, r = residual.split(u)
+    return [z[(slice(None), *residual.inner)]], [r[(slice(None), *residual.inner)]]
 
 
 @pytest.mark.parametrize(
-    ("solver", "settings"),
+    ("name", "steps", "option"),
     [
-        (Solver(IMPLICIT, 1), {"stepper": "implicit", "steps": 1}),
-        (Solver(EXACT, 1, 2, spectral=True), {"stepper": "exact", "spectral": True, "steps": 1, "stride": 2}),
-        (Solver(EXPLICIT, 3), {"steps": 3, "drift": 8}),
+        ("explicit Euler", 2, "none"),
+        ("explicit Euler", 2, "exposure"),
+        ("implicit Euler", 1, "pixels"),
+        ("Crank-Nicolson", 1, "none"),
     ],
 )
-def test_a_solvers_covariances_are_those_of_its_fields_within_their_errors(solver, settings):
-    """The stencil is far from the best, so that every lag has a covariance to get right."""
-    u, dx, dt = solve(lambda u, x, t: 1, courant=0.8, boundary="periodic", frames=3000, **settings)
-    tile = u[0, 500:] + 0.05 * np.random.default_rng(1).standard_normal(u[0, 500:].shape)
-    matcher = matcher_for(Residual(np.array([0.1, 0.8, 0.1])), tile)
-    found = matcher.correlations
-    values = {COURANT: math.log(0.8), LEVEL: math.log(dt / dx / found.scale), SENSOR: 0.05**2 / found.scale}
-    model, _ = predicted(matcher, solver, **values, **{DRIFT: settings.get("drift", 0) * dt / dx})
-    misfit = np.sum((found.weights @ (model - found.values).ravel()) ** 2)
-    assert stats.chi2.ppf(1e-4, matcher.freedom) < misfit < stats.chi2.isf(1e-4, matcher.freedom)
+def test_covariances_equal_those_of_the_schemes_matrices(name, steps, option):
+    """On a ring that changes sign once round, whose modes are the midpoints that `Theory` takes."""
+    sites, stride, courant, scheme = 12, 2, 0.1 if option == "exposure" else 0.2, stepper(name, steps)
+    size, one = sites * stride, np.eye(sites * stride)
+    shift = np.roll(one, 1, axis=1) * np.r_[-1, np.ones(size - 1)]
+    rate = courant * stride**2 / steps * (2 * one - shift - shift.T)
+    gain = np.linalg.inv(one + scheme.theta * rate)
+    step = one - gain @ rate
+    stationary = linalg.solve_discrete_lyapunov(step, gain @ gain.T * stride / steps)
+    see = one[::stride] if option != "pixels" else (one[::2] + one[1::2]) / 2
+    exposed = range(steps if option == "exposure" else 1)
+
+    def covariance(lag):
+        powers = [np.linalg.matrix_power(step, abs(lag * steps + i - j)) for i in exposed for j in exposed]
+        return (see @ np.mean(powers, 0) @ stationary @ see.T)[0, :4]
+
+    values = {
+        "log_courant": np.log(courant),
+        "log_level": 0.0,
+        **({"exposure": np.pi / 2} if option == "exposure" else {}),
+    }
+    hypothesis = Hypothesis(scheme, stride, options=frozenset({option}))
+    theory = Theory(hypothesis, {key: np.full((1, 1, 1), value) for key, value in values.items()}, np.ones(1))
+    modes = (np.arange(sites // 2)[None] + 0.5) * 2 * np.pi / sites
+    found = theory.covariances(modes, 3)[0][:, 0].real @ np.cos(np.outer(modes, range(4))) / modes.size
+    assert found == pytest.approx(np.array([covariance(lag) for lag in range(3)]), rel=1e-8)
 
 
-def test_covariances_skip_missing_values_and_equal_the_direct_sums():
-    rng = np.random.default_rng(2)
-    r = rng.standard_normal((300, 30)).cumsum(1) * 0.2 + rng.standard_normal((300, 30))
-    r[rng.random(r.shape) < 0.1] = np.nan
-    found = correlate([r], Residual(np.array([0.25, 0.5, 0.25])))
-    s = r[:, 1:] - found.whitening * r[:, :-1]
-    direct = sum(np.nanmean(s[:-lag, :-2] * s[lag:, 2:]) for lag in range(BANDS[3], BANDS[4]))
-    assert found.values[3, found.offsets == 2] * found.scale == pytest.approx(direct)
-    assert found.variance * found.scale == pytest.approx(np.nanmean(r**2))
+@pytest.mark.parametrize(
+    ("dim", "extras"),
+    [
+        (1, {"drift": 0.3}),
+        (1, {"missing": 0.05}),
+        (2, {"matrix": (0.2, 0.3), "missing": 0.01}),
+        (1, {"uneven": True, "missing": 0.02}),
+    ],
+)
+def test_the_expected_periodogram_is_the_mean_of_the_observed_one(dim, extras):
+    recipe = Recipe("constant", dim, (96, 32)[dim - 1], (6000, 500)[dim - 1], 0.4, 2, 1, "implicit", extras=extras)
+    u, x = make(recipe)
+    even = "uneven" not in extras
+    residual = fit_stencil([u], FLAT) if even else fit_uneven_stencil([u], x / recipe.dx)
+    z, r = inner_parts(residual, u)
+    data = periodogram(r, z, [], FLAT, 16, even=even)
+    known = (data, residual, np.ones(dim))
+    likelihood = Likelihood(*known) if even else UnevenLikelihood(*known, first=residual.reach)
+    level = recipe.sigma_sq(0.0) * recipe.dt / recipe.dx**dim
+    values = {"log_courant": np.log(0.4), "log_level": np.log(level), "drift_0": extras.get("drift", 0)}
+    values |= dict(zip(("matrix_00", "matrix_01"), extras.get("matrix", ()), strict=False))
+    expected = likelihood.predict(Hypothesis(stepper("implicit Euler", 1), 2, options=frozenset(extras)), values)[0][0]
+    scores = np.log(data.values / expected) * np.sqrt(data.freedom / 2)
+    assert 0.3 < np.mean(scores**2) < 1.5  # overlapping tiles keep it below 1; a wrong drift or matrix gives over 5
 
 
-def test_correlated_residuals_inflate_the_variance_by_their_squared_correlations():
-    noise = np.random.default_rng(3).standard_normal((2000, 101))
-    found = correlate([noise[:, 1:] + noise[:, :-1]], Residual(np.array([0.25, 0.5, 0.25])))
-    assert found.inflation == pytest.approx(1 + 2 * 0.5**2, abs=0.05)
+def test_the_stencil_of_one_explicit_step_is_the_schemes_own():
+    u, _ = make(Recipe("sine", 2, 32, 200, 0.1, steps=1, extras={"matrix": (0.4, 0.0)}))
+    residual = fit_mean([u], fit_stencil([u], FLAT))
+    taps = dict(zip(map(tuple, residual.offsets.tolist()), residual.taps, strict=True))
+    assert [taps[0, 0], taps[1, 0], taps[0, -1]] == pytest.approx([0.6, 0.14, 0.06], abs=0.02)
+    assert residual.cosines is None
 
 
-def exact_match(solver, courant):
-    return Match(solver, {}, {}, {}, 0, 0, np.array([math.log(courant), 0, 0, 0]), np.zeros((4, 4)))
+def test_the_residual_is_the_plain_sum():
+    rng = np.random.default_rng(0)
+    u, offsets, taps = rng.random((3, 7, 9)), np.array([[0, 0], [1, -2], [-1, 0]]), np.array([0.5, 0.3, 0.2])
+    r = Residual.of(offsets, taps, (7, 9)).split(u)[2]
+    assert r[1, 3, 4] == pytest.approx(u[2, 3, 4] - taps @ [u[1, 3, 4], u[1, 4, 2], u[1, 2, 4]])
+    assert np.isnan(r).sum() == 2 * (7 * 9 - 3 * 5)
 
 
-def test_one_explicit_step_feels_sigma_at_its_own_site_in_the_earlier_frame():
-    shares = footprint(exact_match(Solver(EXPLICIT, 1), 0.2), Residual(np.array([0.2, 0.6, 0.2]))).shares
-    assert shares == pytest.approx(np.array([[0, 1, 0], [0, 0, 0]]), abs=1e-6)
-
-
-def test_the_equation_feels_sigma_two_thirds_through_the_frame_and_a_third_of_courant_around():
-    """The squared heat kernel at age s has mass s^-1/2 and variance c s."""
-    residual = Residual.of_heat(30.0)
-    shares = footprint(exact_match(Solver(EXACT, 1, 2), 30.0), residual).shares
-    offsets = np.arange(-residual.reach, residual.reach + 1)
-    assert (shares[1].sum(), shares.sum(0) @ offsets**2) == pytest.approx((2 / 3, 10), rel=0.05)
-    later, offset = Footprint(shares).draw(np.arange(5000))
-    assert (later.mean(), np.mean(offset**2)) == pytest.approx((shares[1].sum(), shares.sum(0) @ offsets**2), rel=0.02)
-
-
-def test_the_tally_equals_histograms_across_blocks_and_gaps():
-    rng = np.random.default_rng(4)
-    u = rng.standard_normal((2, 5000, 60))
-    u[:, 100], u[0, 4368, 7] = np.nan, np.nan
-    field, residual = as_paths(u), Residual(np.array([0.3, 0.5, 0.2]))
-    sample = draw_sample(field)
-    found = tally(field, sample, residual, Footprint(np.array([[0, 0, 0], [0, 0, 1.0]])), 2.0, 1)
-    before, after = u[:, sample.start : -1], u[:, sample.start + 1 :]
-    mean = 0.3 * before[..., :-2] + 0.5 * before[..., 1:-1] + 0.2 * before[..., 2:]
-    r, felt = (after[..., 1:-1] - mean) / 2, after[..., 2:]
-    known = ~np.isnan(r + felt)
-    for column, power in enumerate((0, 1, 2, 4)):
-        direct = np.histogram(mean[known], found.edges, weights=r[known] ** power)[0]
-        assert found.powers.sum((0, 1))[:, column] == pytest.approx(direct, abs=1e-6)
-    assert found.felt.shape == (BINS, BINS)
-    assert np.array_equal(found.felt, np.histogram2d(mean[known], felt[known], found.edges)[0])
-
-
-def test_the_sample_is_bounded_and_spread_over_the_record():
-    frames = 60_000
-    field = as_paths(np.broadcast_to(np.arange(frames, dtype=float)[:, None], (1, frames, 100)))
-    tiles = draw_sample(field).tiles
-    assert sum(tile.size for tile in tiles) == pytest.approx(2**21, rel=0.02)
-    assert stats.kstest([tile.mean() / frames for tile in tiles], "uniform").statistic < 0.04
-
-
-def test_more_is_dropped_when_the_start_is_further_from_equilibrium():
-    starts = [settling_time(as_paths(solve(lambda u, x, t: 0.1, u0=u0, steps=4)[0])) for u0 in (0, 1, 600)]
-    assert starts[0] <= 8 < starts[1] < starts[2] <= 256
-
-
-def test_contrast_finds_the_sensors_variance():
-    u, _, _ = solve(lambda u, x, t: 0.6 + 0.4 * np.sin(3 * u), courant=1.6, steps=4, frames=4000, length=3)
-    residual = Residual.of_heat(1.6)
-    for variance in (0, 0.04):
-        tile = u[0] + math.sqrt(variance) * np.random.default_rng(5).standard_normal(u[0].shape)
-        found, error = sensor_by_contrast([residual.split(tile)], residual)
-        assert abs(found - variance) < 3 * error < 0.02
+@pytest.mark.parametrize("variance", [0, 0.01])
+def test_a_varying_sigma_measures_the_sensors_noise_without_a_model(variance):
+    u, _ = make(Recipe("sine", frames=4000, spread=0.8))
+    u += np.sqrt(variance) * np.random.default_rng(5).standard_normal(u.shape)
+    residual = fit_stencil([u], FLAT)
+    found, error = contrast(residual, *inner_parts(residual, u)).mean(0.0)
+    assert abs(found - variance) < 3 * error < 0.01
 
 
 def test_the_posterior_of_one_prior_is_the_textbook_one(monkeypatch):
@@ -164,10 +126,9 @@ def test_the_posterior_of_one_prior_is_the_textbook_one(monkeypatch):
     assert found.mean == pytest.approx(covariance @ design.T @ data, abs=1e-6)
 
 
-def test_the_sensors_variance_is_taken_out_of_the_values_felt():
-    edges = np.linspace(-3, 3, BINS + 1)
-    centres, powers = (edges[1:] + edges[:-1]) / 2, np.ones((1, 1, BINS, 1)) * [1000, 0, 1000, 3000]
-    felt = 1000 * special.softmax(-((centres - 0.1 * centres[:, None]) ** 2) / (2 * 0.25), axis=1)
-    felt = classify(Tally(edges, centres, powers, felt, 1.0), 1.0, sensor=0.09).felt
-    assert felt @ centres == pytest.approx(0.1 * centres, abs=1e-4)
-    assert felt @ centres**2 - (felt @ centres) ** 2 == pytest.approx(0.25 - 0.09, abs=1e-3)
+def test_the_sensors_variance_is_taken_out_of_the_mixing_matrix():
+    centres = np.linspace(-3, 3, BINS)
+    mixing = special.softmax(-((centres - 0.1 * centres[:, None]) ** 2) / (2 * 0.25), axis=1)
+    mixing = rescaled(mixing, centres, np.full(BINS, -0.09))
+    assert mixing @ centres == pytest.approx(0.1 * centres, abs=1e-4)
+    assert mixing @ centres**2 - (mixing @ centres) ** 2 == pytest.approx(0.25 - 0.09, abs=1e-3)

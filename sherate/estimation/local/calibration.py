@@ -1,159 +1,196 @@
-"""What turns a squared residual into sigma^2: E r^2 = gain * sigma^2 dt / dx + the sensor's part.
-
-The gain depends on the solver, which a file does not name. So every solver is fitted, with and without sensor noise,
-and so are smooth departures from the best of them, which leave only the coarse scales to fix the level. Each is
-weighed by its evidence. Where the data single out a solver, the finest scale gives the level; where they do not, the
-result's error widens to the spread among those that remain.
-"""
+"""Stages 1 to 3 in order: from a sample to everything that turns a residual's mean square into sigma^2."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
-from scipy import special
 
 from sherate._util.arrays import Array
-from sherate.estimation.local.correlations import Correlations
-from sherate.estimation.local.matching import (
-    COURANT,
-    DECAY,
-    DEPARTURES,
-    DRIFT,
-    LEVEL,
-    SENSOR,
-    SIGNIFICANT,
-    STEPS,
-    Match,
-    Matcher,
-)
-from sherate.estimation.local.solvers import EXACT, Solver, solvers
+from sherate._util.errors import InputError
+from sherate.estimation.local.drift import Residual, fit_mean, fit_stencil
+from sherate.estimation.local.periodogram import Periodogram, periodogram
+from sherate.estimation.local.profile import Profile, fit_profile
+from sherate.estimation.local.sample import thinned
+from sherate.estimation.local.screening import Screen, Variance
+from sherate.estimation.local.selection import Likelihood, Selection, select
+from sherate.estimation.local.sensor import SensorNoise, contrast
+from sherate.estimation.local.spectrum import EXACT
+from sherate.estimation.local.uneven import UnevenLikelihood, fit_uneven_stencil
 
-PLAIN = {COURANT: 3.0, LEVEL: 3.0, STEPS: 1.5}
-_SENSOR = {SENSOR: 0.3}
-_TRANSPORT = {DRIFT: 1.0, DECAY: 0.1}
-_SLIGHT, _WIDE = dict.fromkeys(DEPARTURES, 0.05), dict.fromkeys(DEPARTURES, 0.4)
-_RIVALS = 3
-_LEAST_STANDING = 0.015  # of the signal; less could be a slight misfit of the solver
+_TILES = {1: (64, 128), 2: (16, 24), 3: (8, 8)}  # sites along each axis, for a narrow stencil and for a wide one
+_MOST_CLIPPED = 0.02  # of the steps from one value of z, or three times the whole field's share if that is more
+_ROUNDING = 1e-12  # of u
+_SHORT = 30_000  # residuals
+_ALL = slice(0, None)
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`mean` and `covariance` are those of `Match.derived`, averaged over `matches` with `shares`, best first."""
+    """The fit of stages 1 to 3.
 
-    matcher: Matcher
-    matches: list[Match]
-    shares: Array
-    evidence: float
-    mean: Array
-    covariance: Array
+    Attributes
+    ----------
+    predicted
+        The sample's z at the inner sites.
+    coarse_courant
+        For a short record, in which a scheme may fit by chance: log c and its standard error from coarser scales.
+    clipped, most_clipped
+        Values of z with the share of the steps from each that end in saturation; and the share past which a value is
+        not used.
+    lasting, by_site
+        The variance of a mean that r keeps at each site; and its mean square there, in two halves of the sample.
+    """
 
-    @property
-    def best(self) -> Match:
-        return self.matches[0]
-
-    @property
-    def courant(self) -> float:
-        return math.exp(self.mean[0])
-
-    @property
-    def gain(self) -> float:
-        return math.exp(self.mean[1])
-
-    @property
-    def sensor(self) -> float:
-        """The variance of the sensor's noise, in the units of u squared."""
-        return max(0.0, float(self.mean[2])) * self.matcher.correlations.scale
-
-    @property
-    def signal(self) -> float:
-        """The part of the residual's mean square that the equation's noise makes, in the units of u squared."""
-        return float(math.exp(self.mean[1] + self.mean[3]) * self.matcher.correlations.scale)
+    screen: Screen
+    residual: Residual
+    predicted: list[Array]
+    selection: Selection
+    profile: Profile | None
+    sensor: SensorNoise
+    coarse_courant: tuple[float, float] | None
+    clipped: tuple[Array, Array]
+    most_clipped: float
+    lasting: float
+    by_site: Array
 
     @property
-    def standing(self) -> float:
-        """The part that a lasting mean makes, such as fixed offsets between sensors; 0 unless it is clear."""
-        found, (_, gain, sensor, level) = self.matcher.correlations, self.best.derived
-        left = found.variance - math.exp(gain + level) - sensor * self.matcher.sensor_gain
-        chance = SIGNIFICANT * found.variance * math.sqrt(2 * found.inflation / found.count)
-        return float(left * found.scale) if left > chance + _LEAST_STANDING * math.exp(gain + level) else 0.0
-
-    def rivals(self) -> list[Match]:
-        """The best match of each of the best few solvers, and the best of those that depart from a solver."""
-        departing = next(match for match in self.matches if match.widths.items() >= _WIDE.items())
-        return list(dict.fromkeys([*_distinct(self.matches, _RIVALS), departing]))
+    def shifts(self) -> Array:
+        """log c at each site along x, less its mean."""
+        return self.profile.shifts if self.profile else np.zeros(len(self.residual.source))
 
 
-def calibrate(correlations: Correlations, sensor: tuple[float, float] | None, courant: float | None) -> Calibration:
-    """`sensor` is what `sensor_by_contrast` found, and `courant` is a dt / dx^2 if the diffusivity is known."""
-    if sensor is not None:
-        sensor = sensor[0] / correlations.scale, sensor[1] / correlations.scale
-    matcher = Matcher(correlations, sensor, courant)
-    rough = _first_look(matcher)
-    transport = _significant_transport(rough)
-    start = {name: rough.values[name] for name in (COURANT, LEVEL, SENSOR, *transport) if name in rough.values}
-    widths = PLAIN | _SENSOR | transport
-    glanced = [
-        matcher.fit(solver, widths, start | {COURANT: min(rough.derived[0], math.log(solver.largest_courant))}, 5)
-        for solver in solvers(math.exp(rough.derived[0]))
-    ]
-    leader = min(glanced, key=lambda match: match.misfit)
-    if transport:  # it may only have made up for the first look's solver
-        transport = _significant_transport(matcher.fit(leader.solver, widths, leader.values))
-    widths, least = PLAIN | _SENSOR | transport, leader.misfit
-    noisy = [matcher.fit(match.solver, widths, match.values) for match in glanced if match.misfit < 2 * least + 100]
-    top = max(match.evidence for match in noisy)
-    matches = noisy + [
-        matcher.fit(match.solver, PLAIN | transport, match.values)
-        for match in noisy
-        if match.values[SENSOR] < 6 * match.errors[SENSOR] and match.misfit / 2 + top < 30
-    ]
-    priors = [math.log(match.solver.prior) for match in matches]
-
-    ranked = [matches[i] for i in np.argsort([-m.evidence - p for m, p in zip(matches, priors, strict=True)])]
-    for base in [*_distinct(ranked, _RIVALS), rough]:
-        for departures, prior in ((_SLIGHT, base.solver.prior / 4), (_WIDE, 1.0)):
-            free = matcher.fit(base.solver, widths | departures, base.values)
-            found = [free]
-            if free.values[SENSOR] < 6 * free.errors[SENSOR]:
-                found.append(matcher.fit(base.solver, PLAIN | transport | departures, free.values))
-            matches += found
-            priors += [math.log(prior)] * len(found)
-
-    scores = np.array([match.evidence for match in matches]) + priors - special.logsumexp(priors)
-    order = np.argsort(-scores)
-    matches, shares = [matches[i] for i in order], special.softmax(np.maximum(scores[order] - scores.max(), -200))
-    derived = np.array([match.derived for match in matches])
-    # A trace of a sensor that is probably absent would swamp sigma^2 where it is small, so the likelier side decides.
-    sensed = np.array([SENSOR in match.widths for match in matches])
-    mean = np.average(derived, 0, shares * (sensed == (shares @ sensed > 0.5)))
-    spreads = [match.covariance + np.outer(apart, apart) for match, apart in zip(matches, derived - mean, strict=True)]
-    covariance = np.einsum("m,mij->ij", shares, np.array(spreads))
-    return Calibration(matcher, matches, shares, float(special.logsumexp(scores)), mean, covariance)
+def fit_residual(runs: list[Array], variance: Variance, positions: Array | None) -> Residual:
+    return fit_mean(runs, fit_stencil(runs, variance) if positions is None else fit_uneven_stencil(runs, positions))
 
 
-def _first_look(matcher: Matcher) -> Match:
-    """A fit with every freedom, from the few starts that the stencil's width suggests."""
-    taps = matcher.correlations.residual.taps
-    offsets = np.arange(taps.size) - taps.size // 2
-    drift = -float(taps @ offsets)
-    guess = max(float(taps @ (offsets + drift) ** 2) / 2, 0.01)
-    starts = [
-        {COURANT: math.log(guess * factor), LEVEL: math.log1p(3 * guess * factor) - 1, SENSOR: 0.1, DRIFT: drift}
-        for factor in (1, 0.2)
-    ]
-    plain = min(
-        (matcher.fit(Solver(EXACT, 1, stride), PLAIN | _SENSOR | {DRIFT: 1.0}, s) for stride in (1, 3) for s in starts),
-        key=lambda match: match.misfit,
+@dataclass(frozen=True, eq=False)
+class _Steps:
+    """Runs of z and r at the inner sites, and of where a step ends in saturation."""
+
+    residual: Residual
+    predicted: list[Array]
+    residuals: list[Array]
+    clipped: list[Array]
+
+    @classmethod
+    def of(cls, runs: list[Array], screen: Screen, positions: Array | None, clipped: list[Array]) -> "_Steps":
+        residual = fit_residual(runs, screen.increments, positions)
+        inner, splits = (slice(None), *residual.inner), [residual.split(run)[::2] for run in runs]
+        return cls(
+            residual,
+            [z[inner] for z, _ in splits],
+            [r[inner] for _, r in splits],
+            [mask[1:][inner] for mask in clipped],
+        )
+
+    @cached_property
+    def variance(self) -> Variance:
+        return Variance.of(thinned(self.predicted, 100_000), thinned(self.residuals, 100_000))
+
+    def likelihood(self, spacing: Array, known: Mapping[str, float], zone: slice) -> Likelihood:
+        """That of the inner sites in a `zone` along x."""
+        residual, even = self.residual, self.residual.positions is None
+        narrow, wide = _TILES[spacing.size]
+        r, z, clipped = ([run[:, zone] for run in runs] for runs in (self.residuals, self.predicted, self.clipped))
+        data = periodogram(
+            r, z, clipped, self.variance, wide if even and residual.reach > narrow // 5 else narrow, even=even
+        )
+        if even:
+            return Likelihood(data, residual, spacing, known)
+        return UnevenLikelihood(data, residual, spacing, known, first=residual.reach + zone.start)
+
+    def clipping(self) -> tuple[Array, Array]:
+        """Values of z, and the share of the steps from each that end in saturation."""
+        if not self.clipped:
+            return np.zeros(1), np.zeros(1)
+        known = ~np.isnan(thinned(self.residuals, 100_000))
+        z, ends = (thinned(runs, 100_000)[known] for runs in (self.predicted, self.clipped))
+        classes = np.array_split(np.argsort(z), int(np.clip(z.size // 400, 1, 250)))
+        return np.array([z[one].mean() for one in classes]), np.array([ends[one].mean() for one in classes])
+
+
+def calibrate(
+    screen: Screen, spacing: Array, positions: Array | None, noises: Sequence[str], known: Mapping[str, float]
+) -> Calibration | None:
+    """None for a field without noise.
+
+    `positions` are those of uneven sensors, `noises` the kinds to try, and `known` the parameters that were given.
+    """
+    steps = _Steps.of(screen.runs, screen, positions, screen.clipped)
+    residual, predicted, residuals = steps.residual, steps.predicted, steps.residuals
+    size = np.nanmax(np.abs(thinned(predicted, 100_000)), initial=1) + abs(screen.centre) / screen.unit
+    if not np.nanmax(np.abs(thinned(residuals, 100_000)), initial=0) > _ROUNDING * size:
+        return None
+    clipped = steps.clipping()
+    most_clipped = max(_MOST_CLIPPED, 3 * float(np.median(clipped[1])))
+    if steps.clipped:
+        residuals = [
+            np.where(np.interp(z, *clipped) > most_clipped, np.nan, r)
+            for z, r in zip(predicted, residuals, strict=True)
+        ]
+
+    whole, by_class = steps.likelihood(spacing, known, _ALL), contrast(residual, predicted, residuals)
+    data = whole.data
+    selection = select(replace(whole, sensor=by_class.mean(data.centre) if by_class else None), noises)
+    if profile := fit_profile(selection, residual.inner[0], partial(steps.likelihood, spacing, known)):
+        spread = math.sqrt(data.coverage @ profile.shifts[residual.inner[0]] ** 2)
+        selection = select(replace(selection.likelihood, mixture=(-spread, spread)), noises, selection.fits[:3])
+
+    sensor = SensorNoise(
+        max(0, selection["sensor"]) * whole.power, selection.error("sensor") * whole.power, centre=data.centre
     )
-    return matcher.fit(plain.solver, PLAIN | _SENSOR | _TRANSPORT | _WIDE, plain.values)
+    if by_class and sensor.mean > 0:
+        sensor = by_class.noise(sensor.mean, sensor.error, data.centre)
+    short = sum(r.size for r in residuals) < _SHORT and "log_courant" not in known
+    coarse = _coarse_courant(screen, selection) if short else None
+    return Calibration(
+        screen, residual, predicted, selection, profile, sensor, coarse, clipped, most_clipped, *_by_site(residuals)
+    )
 
 
-def _significant_transport(match: Match) -> dict[str, float]:
-    return {name: width for name, width in _TRANSPORT.items() if name in match.clear}
+def _coarse_courant(screen: Screen, selection: Selection) -> tuple[float, float] | None:
+    """log c and its standard error from every fourth frame, with nothing assumed of the finest scales."""
+    fine, best, lag = selection.likelihood, selection.best, 4
+    runs = [np.ascontiguousarray(run[::lag]) for run in screen.runs if len(run) > 2 * lag]
+    if not runs:
+        return None
+    known = {**fine.known, "first": 1 / (3 * lag)}  # a full exposure takes a third of a frame off every lag
+    try:
+        likelihood = _Steps.of(runs, screen, fine.residual.positions, []).likelihood(fine.spacing, known, _ALL)
+    except InputError:  # too few frames are left
+        return None
+    hypothesis = replace(best.hypothesis, stepper=EXACT, options=best.hypothesis.options - {"slight"} | {"wide"})
+    fit = likelihood.fit(hypothesis, best.values | {"log_courant": best.values["log_courant"] + math.log(lag)})
+    return fit.values["log_courant"] - math.log(lag), fit.posterior().errors["log_courant"]
 
 
-def _distinct(matches: list[Match], count: int) -> list[Match]:
-    first: dict[Solver, Match] = {}
-    for match in matches:
-        first.setdefault(match.solver, match)
-    return list(first.values())[:count]
+def inflations(data: Periodogram) -> tuple[float, float]:
+    """How much the correlations of r raise the variance of a mean of r^2, and of r, by Bartlett's formula."""
+    mean = np.average(data.values, weights=data.freedom)
+    squares = np.average(data.values**2 / (1 + 2 / np.maximum(data.freedom, 1)), weights=data.freedom)
+    longest = np.argmin(np.linalg.norm(data.wavenumbers, axis=1))
+    return max(1, float(squares / mean**2)), float(
+        np.average(data.values[longest], weights=data.freedom[longest]) / mean
+    )
+
+
+def _by_site(residuals: list[Array]) -> tuple[float, Array]:
+    """`Calibration.lasting`, which is 0 unless it is clear, and `by_site`."""
+    count, total, square = np.zeros((3, 2, *residuals[0].shape[1:]))
+    for r in residuals:
+        for half, part in enumerate(np.array_split(r, 2)):
+            known = ~np.isnan(part)
+            part = np.where(known, part, 0)
+            count[half] += known.sum(0)
+            total[half] += part.sum(0)
+            square[half] += np.einsum("t...,t...->...", part, part)
+    seen = (count > 0).all(0)
+    products = np.prod(total[:, seen] / count[:, seen], axis=0)
+    # Neighbouring sites are correlated, so the error is taken from the sums over stretches of them.
+    parts = np.array([part.sum() for part in np.array_split(products, 16)])
+    clear = products.size > 0 and parts.sum() > 3 * math.sqrt(
+        np.sum(np.minimum(parts, np.median(np.abs(parts)) * 3) ** 2)
+    )
+    return float(products.mean()) if clear else 0.0, square / np.maximum(count, 1)

@@ -1,64 +1,211 @@
-"""The local method, for white noise in one dimension: from a field to a calibrated curve and the model's check.
-
-It reads the field twice. A bounded sample fixes the residual and its calibration; then every residual is tallied.
-Nothing that a file records of its own making is used.
-"""
+"""Stages 4 and 5 in order: from a calibration and the whole field to the two curves, with every allowance."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from sherate._util.arrays import Array
 from sherate._util.errors import InputError
-from sherate.estimation.local.calibration import Calibration, calibrate
-from sherate.estimation.local.check import Finding, covariance_findings, curve_findings
-from sherate.estimation.local.correlations import correlate
-from sherate.estimation.local.curve import Curve, fit_curve
-from sherate.estimation.local.footprint import footprint
-from sherate.estimation.local.residual import fit_residual
-from sherate.estimation.local.sample import Sample
-from sherate.estimation.local.sensor import sensor_by_contrast
-from sherate.estimation.local.tally import tally
+from sherate.estimation.local.calibration import Calibration, fit_residual
+from sherate.estimation.local.curves import Curve, Spline, clear_part, fit_logarithm, matrix_root, p_value, trimmed
+from sherate.estimation.local.equations import Equations, Regions, class_size, equations, regions
+from sherate.estimation.local.moments import BINS, Binning, bin_marks, rank_cosines, rescaled
+from sherate.estimation.local.reaction import fit_reaction
+from sherate.estimation.local.response import response
+from sherate.estimation.local.sample import Sample, thinned
+from sherate.estimation.local.screening import Variance
 from sherate.model.field import Field
 
-LEAST_SITES, LEAST_FRAMES = 8, 3
-_ROUNDING = 1e-13
-_CONTRASTED = 1_000_000  # residuals; with more, the contrast's error is all bias
+COARSE_LAG = 3  # frames, for the second estimate; odd, so that a mode that flips at each frame still does
+_NEGLIGIBLE = 0.002  # in log sigma^2: nothing is corrected, and no curve is called varying, for less
+_COARSE_COSINES, _CONSTANCY_COSINES = 12, 64
 
 
 @dataclass(frozen=True, eq=False)
 class LocalFit:
-    """Without any noise there is no `calibration`. `curve` is also None if the covariances sufficed to reject."""
+    """`level` is log(sigma^2 dt / a cell's volume) and `reaction` is f dt, both as functions of y and in its units.
 
-    findings: list[Finding]
-    calibration: Calibration | None = None
-    curve: Curve | None = None
+    `blur` is how much the blur changes log sigma^2 in each class. `coarse` holds the equations of frames `COARSE_LAG`
+    apart, and `disagreement` what is clear of their departure from the curve, by class of `fine`. `by_site` is
+    observed over expected r^2 at each inner site, in two halves of the sample.
+    """
+
+    calibration: Calibration
+    fine: Equations
+    coarse: Equations | None
+    level: Curve
+    reaction: Curve | None
+    constant_p_value: float
+    blur: Array
+    disagreement: Array
+    by_time: Regions
+    by_zone: Regions
+    by_site: Array
+
+    @property
+    def counts(self) -> Array:
+        """The points used, by bin."""
+        return np.asarray(np.diff(self.fine.moments.below) * self.fine.classes.members.sum(0))
+
+    @property
+    def span(self) -> Array:
+        """The values of y between which the data allow an estimate: the middles of the outermost classes."""
+        return self.fine.moments.edges[list(trimmed(self.counts, class_size(self.counts.sum()) / 2))]
+
+    def points(self, count: int) -> Array:
+        """Values of y across the span, closer together where the data are dense."""
+        edges = self.fine.moments.edges
+        first, last = np.searchsorted(edges, self.span).tolist()
+        return np.asarray(np.interp(np.linspace(first, last, count), np.arange(BINS + 1), edges))
+
+    def reaches(self, y: Array) -> Array:
+        """Whether there are data on both sides of each y, within a fiftieth of the span or a few bins."""
+        (low, high), moments = self.span, self.fine.moments
+        near = np.maximum((high - low) / 50, 3 * np.interp(y, moments.centres, np.diff(moments.edges)))
+        left, here, right = (np.interp(y + side * near, moments.edges, moments.below) for side in (-1, 0, 1))
+        slack = 1e-9 * (high - low)
+        return np.asarray((low - slack <= y) & (y <= high + slack) & (here - left >= 1) & (right - here >= 1))
 
 
-def require_extent(field: Field) -> None:
-    if field.frame_shape[-1] < LEAST_SITES or field.frames < LEAST_FRAMES:
-        raise InputError(
-            f"The field has {field.frames} frames of {field.frame_shape[-1]} sites; "
-            f"give at least {LEAST_FRAMES} frames of {LEAST_SITES} sites, or name the right --axes."
-        )
+def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: int | None) -> LocalFit:
+    screen, residual, selection = calibration.screen, calibration.residual, calibration.selection
+    values = thinned(calibration.predicted, 100_000)
+    marks = bin_marks(values, (sample.extremes - screen.centre) / screen.unit)
+    found = response(selection, residual, calibration.shifts)
+    # The sensor's noise in z is also in r. Conditioning on z then changes Var r by about its square over Var z.
+    shared = calibration.sensor.mean * (found.sensor_gain.mean() - 1)
+    older = bool(shared**2 > _NEGLIGIBLE * selection.likelihood.power * np.nanvar(values)) and field.frames > 8
+    binning = Binning(residual, found, screen, marks, older)
+    moments = binning.count_field(field, sample.start, threads)
 
+    reaction = fit_reaction(moments, binning, calibration)
+    fine = equations(moments, found, calibration, reaction)
+    classes, gain = fine.classes, fine.mixing.sum(1)
+    counts = np.diff(moments.below) * classes.members.sum(0)
+    spline = Spline.over(moments.edges, counts, round(np.clip(4 * counts.sum() ** 0.21, 24, 320)))  # 45 nodes for 1e5
+    fit = fit_logarithm(spline, moments, fine.mixing, classes.y, fine.squares, fine.floor, fine.errors)
+    level = Curve(spline, fit, classes.y, fine.allowances)
 
-def fit_local(field: Field, sample: Sample, *, diffusivity: float | None, force: bool, threads: int | None) -> LocalFit:
-    """With `force`, the curve is fitted even to a field that fails."""
-    residual = fit_residual(sample)
-    splits = [residual.split(tile) for tile in sample.tiles]
-    size = max(abs(sample.low), abs(sample.high))
-    if not any((abs(r) > _ROUNDING * size).any() for _, r in splits):
-        return LocalFit(
-            [Finding("a noisy diffusion", 2, 1, "It has no noise: each frame follows from the one before.")]
-        )
-    correlations = correlate([r for _, r in splits], residual)
-    courant = None if diffusivity is None else diffusivity * field.dt / field.dx**2
-    calibration = calibrate(
-        correlations, sensor_by_contrast(splits[:: 1 + correlations.count // _CONTRASTED], residual), courant
+    def blurred(mixing: Array) -> Array:
+        return np.asarray(np.log(mixing @ np.exp(np.clip(level(moments.centres), -100, 100)) + fine.faint))
+
+    sharp = np.log(gain * np.exp(np.clip(level(fine.mixing @ moments.centres / gain), -100, 100)) + fine.faint)
+    blur = blurred(fine.mixing) - sharp
+    timing = blurred(rescaled(fine.mixing, moments.centres, found.timing * fine.signal)) - blurred(fine.mixing)
+    coarse = _coarse_equations(binning, calibration, reaction)
+    disagreement = _disagreement(coarse, level) if coarse else np.zeros_like(blur)
+    by_time, by_zone = regions(fine, level)
+    # These could make a constant sigma seem to vary. An error of second order is COARSE_LAG times as large there.
+    shapes = [
+        disagreement / (COARSE_LAG - 1),
+        _profile_allowances(calibration, binning, fine),
+        *map(_regional_allowance, (by_time, by_zone)),
+    ]
+    allowances = [
+        _level_allowances(calibration, fine),
+        _offset_allowance(calibration, by_zone, level),
+        found.allowance * blur,
+        np.full_like(blur, fine.size(blur) ** 2 / 2),
+        timing,
+    ]
+    constant = _constancy(fine, np.column_stack([fine.allowances, *shapes]))
+
+    mean = np.average(fine.signal / gain, weights=classes.count)
+    usual = (found.gain * mean + found.sensor_gain * calibration.sensor.mean)[residual.inner]
+    level = level.allowing(*(np.clip(one, -2, 2) for one in (*shapes, *allowances)))
+    return LocalFit(
+        calibration,
+        fine,
+        coarse,
+        level,
+        reaction,
+        constant,
+        blur,
+        disagreement,
+        by_time,
+        by_zone,
+        calibration.by_site / usual,
     )
-    findings = covariance_findings(calibration)
-    if not force and not all(finding.passed for finding in findings):
-        return LocalFit(findings, calibration)
-    felt = footprint(calibration.best, residual)
-    sums = tally(field, sample, residual, felt, math.sqrt(correlations.scale), threads)
-    curve = fit_curve(sums, calibration, felt.doubt)
-    return LocalFit(findings + curve_findings(curve), calibration, curve)
+
+
+def _constancy(fine: Equations, allowances: Array) -> float:
+    """The p-value of a constant sigma, from the first cosines in the rank of u."""
+    gain, y = fine.mixing.sum(1), fine.classes.y
+    flat = np.average((fine.squares - fine.floor) / gain, weights=fine.errors**-2)
+    expected = np.maximum(flat * gain, fine.faint) + fine.floor
+    centred = y - np.average(y, weights=fine.classes.count)
+    least = _NEGLIGIBLE * np.vander(centred / math.sqrt(np.average(centred**2, weights=fine.classes.count)), 3)
+    shifts = (
+        np.column_stack([allowances, least]) * (fine.signal / np.maximum(fine.squares, expected) / fine.errors)[:, None]
+    )
+    cosines = rank_cosines(fine.errors**-2, min(_CONSTANCY_COSINES, y.size - 1))[:, 1:]
+    shifts = cosines.T @ shifts
+    root = np.linalg.cholesky(np.eye(len(shifts)) + shifts @ shifts.T)
+    return p_value(np.linalg.solve(root, (fine.squares / expected - 1) / fine.errors @ cosines))
+
+
+def _coarse_equations(binning: Binning, calibration: Calibration, reaction: Curve | None) -> Equations | None:
+    """The same equations for frames `COARSE_LAG` apart, from the sample. None if it is too short."""
+    screen = calibration.screen
+    runs = [np.ascontiguousarray(run[::COARSE_LAG]) for run in screen.runs if len(run) > 2 * COARSE_LAG]
+    if not runs:
+        return None
+    lengths = np.array([len(run) for run in runs])
+    times = np.split(np.arange(lengths.sum()) / lengths.sum(), np.cumsum(lengths)[:-1])
+    wider = Variance(screen.increments.values, COARSE_LAG * np.maximum(screen.increments.means, 1))
+    try:
+        residual = fit_residual(runs, screen.increments, calibration.residual.positions)
+        found = response(calibration.selection, residual, calibration.shifts, COARSE_LAG)
+        binning = Binning(residual, found, replace(screen, increments=wider), binning.marks, binning.older)
+        return equations(binning.count(zip(runs, times, strict=True)), found, calibration, reaction, COARSE_LAG)
+    except InputError:
+        return None
+
+
+def _disagreement(coarse: Equations, level: Curve) -> Array:
+    """What is clear of the coarse equations' departure from the curve. Its level is the spectrum's business."""
+    expected = coarse.expected(level)
+    ratios, errors = coarse.squares / expected, np.hypot(coarse.errors, coarse.faint / expected)
+    cosines = rank_cosines(errors**-2, min(_COARSE_COSINES, errors.size - 1))[:, 1:]
+    clear = cosines @ clear_part((ratios / np.average(ratios, weights=errors**-2) - 1) / errors @ cosines) * errors
+    return np.asarray(np.interp(level.y, coarse.classes.y, clear * expected / (coarse.signal + coarse.faint)))
+
+
+def _level_allowances(calibration: Calibration, fine: Equations) -> Array:
+    """The errors of the gain and of the sensor's variance, which are correlated."""
+    selection, classes = calibration.selection, fine.classes
+    roots = matrix_root(selection.covariance[1:3, 1:3]) * [[1], [selection.likelihood.power]]
+    roots[1] *= min(
+        1, np.min(fine.squares / classes.sensor_gain) / (np.linalg.norm(roots[1]) + 1e-300)
+    )  # no class has less
+    return np.asarray(np.column_stack([np.ones_like(fine.signal), classes.sensor_gain / fine.signal]) @ roots)
+
+
+def _regional_allowance(found: Regions) -> Array:
+    """Where noise clearly depends on the place or the time, the curve may have taken in as much again."""
+    return np.asarray(2 * found.shares @ (clear_part((found.ratios - 1) / found.errors) * found.errors))
+
+
+def _offset_allowance(calibration: Calibration, by_zone: Regions, level: Curve) -> Array:
+    """The smooth part of the offsets is unknown. It moves u most in a class that lies in few zones."""
+    if (offsets := calibration.screen.offsets) is None:
+        return np.zeros_like(level.y)
+    concentration = np.maximum(np.sum(by_zone.shares**2, axis=1), 1 / offsets.unknown_modes)
+    shift = np.sqrt(offsets.unknown * concentration)
+    moved = (level(level.y + shift) - level(level.y - shift)) / 2
+    spread = math.sqrt(offsets.unknown)
+    return np.column_stack([moved, (level(level.y + spread) + level(level.y - spread)) / 2 - level(level.y)])
+
+
+def _profile_allowances(calibration: Calibration, binning: Binning, fine: Equations) -> Array:
+    """What the errors of the diffusivity's profile do to each class, which may lie mostly in a few zones."""
+    if calibration.profile is None:
+        return np.zeros((fine.squares.size, 0))
+    gains, shifts = binning.response.gain.reshape(len(binning.zones), -1)[:, 0], calibration.shifts
+    sensitivity = np.clip(np.polyfit(shifts, np.log(gains), 1)[0], -1, 1)
+    zones = binning.zones.reshape(len(shifts), -1)
+    members = np.array([(zones == zone).sum(1) for zone in range(len(fine.moments.by_zone))], float)
+    by_zone = members @ calibration.profile.roots / np.maximum(members.sum(1, keepdims=True), 1)
+    shares = fine.classes.members @ fine.moments.by_zone[..., 0].T
+    return np.asarray(sensitivity * shares / shares.sum(1, keepdims=True) @ by_zone)

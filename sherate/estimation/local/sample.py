@@ -1,9 +1,7 @@
-"""A bounded sample of a field, from which the residual, the solver and the model check are fitted."""
+"""A bounded sample of a field, on which everything but the curves themselves is fitted."""
 
-import dataclasses
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -13,91 +11,75 @@ from sherate._util.arrays import Array
 from sherate._util.parallel import map_in_order, stop_if_abandoned
 from sherate._util.progress import track
 from sherate.model.field import Field
+from sherate.numerics.jit import kernel
 
-_TILE_FRAMES, _TILE_SITES = 256, 1024
-_LEAST_VALUES, _MOST_VALUES = 2**21, 2**23  # a field ten times larger than the first gets a larger sample
-_HEAD_VALUES, _LEAST_PATHS = 2**22, 4
-_SETTLED = 1.4
-_STUCK_FRAMES, _MOST_STUCK = 32, 0.2
+_VALUES = 2**22, 2**23  # a field ten times larger than the first gets a larger sample, up to the second
+_RUN_FRAMES = 17, 257
+_LEAST_PATHS = 4
+_SETTLED = 1.4  # the factor within which the roughness of a settled field stays
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`tiles` [time, x] spread evenly over the field. `low` and `high` bound the values seen from frame `start` on."""
+    """`runs` of frames [time, x, ...], spread evenly over the field from frame `start` on.
 
-    tiles: list[Array]
+    `sums[third, (count, total), site]` are those of each site's known values, in each third of the record, and
+    `extremes` are the least and the greatest value that was read.
+    """
+
+    runs: list[Array]
     start: int
-    low: float
-    high: float
-
-    def thinned(self, values: int) -> list[Array]:
-        """A few runs of frames from every tile, with about `values` values in all."""
-        share = values / sum(tile.size for tile in self.tiles)
-        step = max(1, math.floor(len(self.tiles) / 64))
-        return [tile[: max(4, math.ceil(share * step * len(tile)))] for tile in self.tiles[::step]]
+    sums: Array
+    extremes: Array
 
 
 def draw_sample(field: Field, threads: int | None = None) -> Sample:
-    """Read enough paths to fill the sample. A field in several dimensions gives lines along its last axis."""
-    start, sites = settling_time(field), field.frame_shape[-1]
-    late = max(start, min(field.frames // 16, _TILE_FRAMES))  # covariances feel the start for longer than r^2 does
-    times = _cuts(late, field.frames, _TILE_FRAMES)
-    places = [(line, cut) for line in range(math.prod(field.frame_shape[:-1])) for cut in _cuts(0, sites, _TILE_SITES)]
-    a_path = (field.frames - late) * math.prod(field.frame_shape)
-    budget = min(max(a_path * field.paths // 10, _LEAST_VALUES), _MOST_VALUES)
+    """Read as many paths as it takes to fill the sample."""
+    start, sites = settling_time(field), math.prod(field.frame_shape)
+    a_path = (field.frames - start) * sites
+    budget = int(np.clip(a_path * field.paths // 10, *_VALUES))
     paths = min(field.paths, max(_LEAST_PATHS, math.ceil(budget / a_path)))
-    total = paths * len(times) * len(places)
-    count = min(total, math.ceil(total * budget / (paths * a_path)))
-    wanted: dict[int, list[tuple[slice, int, slice]]] = defaultdict(list)
-    for number in range(count):
-        time, rest = divmod((2 * number + 1) * total // (2 * count), paths * len(places))
-        path, place = divmod((rest + time) % (paths * len(places)), len(places))
-        wanted[path].append((times[time], *places[place]))
+    longest = int(np.clip(budget // (_LEAST_PATHS * sites), *_RUN_FRAMES))
+    edges = np.linspace(start, field.frames, math.ceil((field.frames - start) / longest) + 1).round().astype(int)
+    stretches = [(path, first, stop) for first, stop in pairwise(edges.tolist()) for path in range(paths)]
+    count = min(len(stretches), math.ceil(len(stretches) * budget / (paths * a_path)))
+    places = [(2 * n + 1) * len(stretches) // (2 * count) for n in range(count)]
+    if count < len(stretches) / paths:  # each is then from another time, so let them take the paths in turn
+        places = [place - place % paths + n % paths for n, place in enumerate(places)]
+    chosen = [stretches[place] for place in places]
+    read_paths = sorted({path for path, _, _ in chosen})
 
-    with track("Sampling", len(wanted) * field.frames) as advance:
+    with track("Sampling", len(read_paths) * field.frames) as advance:
 
-        def read(path: int) -> tuple[list[Array], float, float]:
-            tiles = [np.empty((when.stop - when.start, cut.stop - cut.start)) for when, _, cut in wanted[path]]
-            done, low, high = 0, math.inf, -math.inf
+        def read(path: int) -> tuple[list[Array], Array, Array]:
+            wanted = [(first, stop) for owner, first, stop in chosen if owner == path]
+            runs = [np.empty((stop - first, *field.frame_shape)) for first, stop in wanted]
+            sums, extremes, done = np.zeros((3, 2, sites)), np.array([np.inf, -np.inf]), 0
             for block in field.blocks(path):
                 stop_if_abandoned()
-                lines = block.reshape(len(block), -1, sites)
-                for tile, (when, line, cut) in zip(tiles, wanted[path], strict=True):
-                    if (first := max(when.start, done)) < (stop := min(when.stop, done + len(block))):
-                        tile[first - when.start : stop - when.start] = lines[first - done : stop - done, line, cut]
+                for run, (first, stop) in zip(runs, wanted, strict=True):
+                    if (low := max(first, done)) < (high := min(stop, done + len(block))):
+                        run[low - first : high - first] = block[low - done : high - done]
+                thirds = (done + np.arange(len(block)) - start) * 3 // (field.frames - start)
+                _add_by_site(np.asarray(block, float).reshape(len(block), -1), thirds, sums)
                 kept = block[max(0, start - done) :]
-                low = np.fmin.reduce(kept, axis=None, initial=low)
-                high = np.fmax.reduce(kept, axis=None, initial=high)
+                extremes[0] = np.fmin.reduce(kept, axis=None, initial=extremes[0], dtype=float)
+                extremes[1] = np.fmax.reduce(kept, axis=None, initial=extremes[1], dtype=float)
                 done += len(block)
                 advance(len(block))
-            return tiles, float(low), float(high)
+            return runs, sums, extremes
 
-        tiles, lows, highs = zip(*map_in_order(read, sorted(wanted), threads), strict=True)
-    return Sample([tile for part in tiles for tile in part], start, min(lows), max(highs))
-
-
-def without_stuck_sites(field: Field) -> Field:
-    """Treat as missing any inner site that holds one value throughout the first frames, as a dead sensor does."""
-    head = np.concatenate(list(_head(field)))
-    stuck = np.all(head == head[0], axis=0) & (len(head) >= _STUCK_FRAMES)
-    stuck[[0, -1]] = False  # a wall
-    if not 0 < stuck.mean() <= _MOST_STUCK:
-        return field
-
-    def blocks(path: int) -> Iterator[Array]:
-        return (np.where(stuck, np.nan, block) for block in field.blocks(path))
-
-    note = f"Sites that never change at the start are left out: {stuck.sum()} of {stuck.size}."
-    return dataclasses.replace(field, blocks=blocks, notes=(*field.notes, note))
+        runs, sums, extremes = zip(*map_in_order(read, read_paths, threads), strict=True)
+    known = [run for part in runs for run in part if not np.isnan(run).all()]
+    return Sample(known, start, np.sum(sums, axis=0), np.array([np.min(extremes), np.max(extremes)]))
 
 
-def _head(field: Field, values: int = 2**18) -> Iterator[Array]:
-    """The first path's first frames: about `values` values, and 64 frames or more if it has them."""
-    left = max(64, values // math.prod(field.frame_shape))
-    for block in field.blocks(0):
-        yield block[:left].astype(float)
-        if (left := left - len(block)) <= 0:
-            return
+def thinned(arrays: Sequence[Array], size: int) -> Array:
+    """About `size` of the arrays' elements, flat. Arrays of the same shapes give the same places."""
+    step = max(1, sum(array.size for array in arrays) // size)
+    while math.gcd(step, arrays[0][0].size) > 1:  # so that every site gets its turn
+        step += 1
+    return np.concatenate([array.ravel()[::step] for array in arrays] or [np.empty(0)])
 
 
 def settling_time(field: Field) -> int:
@@ -106,20 +88,28 @@ def settling_time(field: Field) -> int:
     A jump in the initial value fades as a power of time, and the noise's own roughness builds up as one. So a frame
     is compared with those up to four times as old. At most a quarter of the frames go.
     """
-    parts = []
-    for block in _head(field, _HEAD_VALUES):
-        bends = np.diff(block[..., ::2], 2).reshape(len(block), -1)
-        parts.append(np.nansum(bends**2, 1) / np.maximum(np.sum(~np.isnan(bends), 1), 1))
+    parts, left = [], max(64, _VALUES[0] // math.prod(field.frame_shape))
+    for block in field.blocks(0):
+        bends = np.abs(np.diff(block[:left, ..., ::2], 2)).reshape(len(block[:left]), -1)
+        parts.append(np.nansum(bends, 1) / np.maximum(np.sum(~np.isnan(bends), 1), 1))
+        if (left := left - len(block)) <= 0:
+            break
     roughness, frame = np.concatenate(parts), 0
     most = roughness.size // 4
     while 2 * frame < most:
         now, later = np.median(roughness[frame : frame + 1 + frame // 4]), np.median(roughness[frame : 4 * frame + 64])
-        if now <= _SETTLED * later and later <= _SETTLED * now:
+        if max(now, later) <= math.sqrt(_SETTLED) * min(now, later):
             return 2 * frame
         frame += 1 + frame // 4
     return most
 
 
-def _cuts(start: int, stop: int, longest: int) -> list[slice]:
-    edges = np.linspace(start, stop, math.ceil((stop - start) / longest) + 1).round().astype(int).tolist()
-    return [slice(first, last) for first, last in pairwise(edges)]
+@kernel
+def _add_by_site(frames: Array, thirds: Array, sums: Array) -> None:
+    for t in range(len(frames)):
+        if thirds[t] >= 0:
+            count, total, frame = sums[thirds[t], 0], sums[thirds[t], 1], frames[t]
+            for x in range(frame.size):
+                known = frame[x] == frame[x]
+                count[x] += known
+                total[x] += frame[x] if known else 0.0

@@ -1,55 +1,146 @@
-"""Tell a sensor's noise from a solver's white term: only the second grows with sigma^2(u)."""
+"""The sensor's own noise, whose variance T may grow with u as a camera's does: T = mean + slope (y - centre).
+
+Take the mean squares m of r and of three differences of it, in classes of u. Each is g S + h T, where S is sigma^2 in
+the class over its mean, h is known from the stencil alone, and g is the same in every class. Let q and s be the least
+noisy weights with q.h = s.(mean of m) = 1 and s.h = q.(mean of m) = 0. Then in each class
+
+    q.m = mean (1 - s.m) + slope (y - centre),
+
+whatever the scheme. So a sigma that varies measures the sensor's noise without any model of the spectrum. The classes
+come from an earlier frame, whose own noise r does not hold.
+"""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg, special
 
 from sherate._util.arrays import Array
-from sherate.estimation.local.residual import Residual
+from sherate.estimation.local.drift import Residual
+from sherate.estimation.local.sample import thinned
+from sherate.numerics.jit import kernel
 
-_CLASSES, _GROUPS, _RUN = 24, 32, 2048
-_KERNELS_DIFFER = 0.05  # the two filters average sigma^2 over slightly different neighbourhoods
+_CLASSES, _GROUPS, _LEAST_POINTS = 16, 16, 8000
+_CLEAR = 6.0  # standard errors by which sigma must vary
+_PROBABLE = 0.8  # for a slope to be used
+_FILTERS_DIFFER = 0.015  # each filter averages sigma^2 over a slightly different neighbourhood
+_FILTERS = [[1]], [[1, -1]], [[1, -2, 1]], [[1], [-1]]  # [time, site]
 
 
-def sensor_by_contrast(splits: list[tuple[Array, Array]], residual: Residual) -> tuple[float, float] | None:
-    """Return the sensor's variance and its standard error, or None if sigma is too nearly constant to tell.
+@dataclass(frozen=True)
+class SensorNoise:
+    """T(y), and the standard errors of its mean and of its slope."""
 
-    As sigma^2(u) varies, the mean squares of r and of its second difference move along a line. The line passes through
-    the point that the sensor alone would give. `splits` holds P u and r for each tile.
+    mean: float = 0.0
+    error: float = 0.0
+    slope: float = 0.0
+    slope_error: float = 0.0
+    centre: float = 0.0
+
+    def __call__(self, y: Array) -> Array:
+        return np.asarray(np.maximum(self.mean + self.slope * (y - self.centre), 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """By class: the mean `y`, q.m and s.m, the standard errors of those two, and the bias that q.m may have.
+
+    `reacting` [class, 0 or 1] is the slope of a curved reaction, which changes each filter's g in its own way.
     """
-    pieces = [(predicted[:-1, 1:-1], r[1:]) for predicted, r in splits]
-    earlier = np.concatenate([predicted.ravel() for predicted, _ in pieces])  # free of the noise that r holds
-    plain = np.concatenate([r[:, 1:-1].ravel() for _, r in pieces]) ** 2
-    bent = np.concatenate([np.diff(r, 2).ravel() for _, r in pieces]) ** 2
-    if (missing := np.isnan(earlier + bent)).any():
-        earlier, plain, bent = earlier[~missing], plain[~missing], bent[~missing]
-    if earlier.size < 200 * _CLASSES or not (unit := plain.mean()) > 0:
-        return None
-    plain, bent = plain / unit, bent / unit
-    edges = np.quantile(earlier[:: 1 + earlier.size // 20_000], np.arange(1, _CLASSES) / _CLASSES)
-    group = np.arange(earlier.size) // min(_RUN, earlier.size // _GROUPS) % _GROUPS  # interleaved, to be alike in u
-    cell = np.searchsorted(edges, earlier) + _CLASSES * group
-    sums = np.array([np.bincount(cell, w, _GROUPS * _CLASSES).reshape(_GROUPS, -1) for w in (None, plain, bent)])
-    others = sums.sum(1, keepdims=True) - sums
-    level = np.maximum(others[1] / np.maximum(others[0], 1), 1e-3)  # as the other groups rank them
-    tests = np.array([1 / level, 1 / level**2])
-    moments = np.einsum("igc,jgc->gij", tests, sums)
-    moments = np.concatenate([[moments.sum(0)], moments.sum(0) - moments])
-    means = moments[..., 1:] / moments[..., :1]
-    contrast = means[:, 0] - means[:, 1]
-    if not contrast[0, 0] > 6 * _jackknife(contrast[:, 0]):
-        return None
-    slope = contrast[:, 1] / contrast[:, 0]
-    plain_gain = 1 + np.sum(residual.taps**2)
-    bent_gain = 6 + np.sum(np.convolve(residual.taps, [1, -2, 1]) ** 2)
-    lever = bent_gain - slope * plain_gain
-    if not lever[0] > 6 * _jackknife(lever):
-        return None
-    sensor = (means[:, 1, 1] - slope * means[:, 1, 0]) / lever
-    signal = max(means[0, 0, 1] - sensor[0] * bent_gain, 0)
-    return float(unit * sensor[0]), unit * math.hypot(1.2 * _jackknife(sensor), _KERNELS_DIFFER * signal / lever[0])
+
+    y: Array
+    sensed: Array
+    signal: Array
+    errors: Array
+    signal_errors: Array
+    bias: float
+    reacting: Array
+
+    def mean(self, centre: float) -> tuple[float, float] | None:
+        """T at `centre` and its standard error, or None unless sigma^2 departs from a line in u."""
+        line = np.column_stack([np.ones_like(self.y), self.y, self.reacting]) / self.signal_errors[:, None]
+        if np.sum((linalg.null_space(line.T).T @ (self.signal / self.signal_errors)) ** 2) < self.y.size + _CLEAR**2:
+            return None
+        (mean, slope), covariance = self._regress([1 - self.signal, self.y - self.y.mean()], self.sensed)
+        at = np.array([1, centre - self.y.mean()])
+        return float(mean + slope * at[1]), math.hypot(math.sqrt(at @ covariance @ at), self.bias)
+
+    def noise(self, mean: float, error: float, centre: float) -> SensorNoise:
+        """Add the slope to what the spectrum found, if the data show one."""
+        column = self.y - self.y.mean() + (self.y.mean() - centre) * (self.signal - 1)
+        (slope,), covariance = self._regress([column], self.sensed - mean * (1 - self.signal))
+        (lever,), _ = self._regress([column], 1 - self.signal)
+        slope_error = math.sqrt(covariance[0, 0] + lever**2 * (error**2 + self.bias**2))
+        # Spike and slab: as likely as not there is no slope, and otherwise T doubles over the classes' range.
+        slab = mean / np.ptp(self.y)
+        kept = slab**2 / (slab**2 + slope_error**2)
+        chance = special.expit((kept * (slope / slope_error) ** 2 + math.log1p(-kept * (1 - 1e-12))) / 2)
+        found = kept * slope * (chance > _PROBABLE)
+        variance = chance * (kept * slope_error**2 + (kept * slope - found) ** 2) + (1 - chance) * found**2
+        return SensorNoise(mean, error, float(found), math.sqrt(variance), centre)
+
+    def _regress(self, columns: list[Array], values: Array) -> tuple[Array, Array]:
+        design = np.column_stack([*columns, self.reacting]) / self.errors[:, None]
+        covariance = np.linalg.pinv(design.T @ design)
+        weights = covariance @ design.T @ (values / self.errors)
+        dispersion = max(1, np.sum((values / self.errors - design @ weights) ** 2) / self.y.size)
+        return weights[: len(columns)], dispersion * covariance[: len(columns), : len(columns)]
 
 
-def _jackknife(values: Array) -> float:
-    """The standard error of `values[0]`, from the rest, which each leave out a group."""
-    return float(np.std(values[1:]) * math.sqrt(len(values) - 2))
+def contrast(residual: Residual, predicted: list[Array], residuals: list[Array]) -> Contrast | None:
+    """From runs of z and r at the inner sites. None if there are too few."""
+    values = thinned([z + 0 * r for z, r in zip(predicted, residuals, strict=True)], 20_000)
+    edges = np.nanquantile(values, np.arange(1, _CLASSES) / _CLASSES)
+    sums, row = np.zeros((_GROUPS, _CLASSES, 6)), 0
+    for z, r in zip(predicted, residuals, strict=True):
+        shape = (len(r), -1, r.shape[-1])
+        _add_squares(np.ascontiguousarray(z).reshape(shape), np.ascontiguousarray(r).reshape(shape), edges, row, sums)
+        row += len(r)
+    sums = sums[:, sums[..., 0].sum(0) > _LEAST_POINTS / _CLASSES / 4]
+    count = sums[..., 0].sum(0)
+    if count.sum() < _LEAST_POINTS or count.size < _CLASSES / 2:
+        return None
+    y, squares = sums[..., 1].sum(0) / count, sums[..., 2:].sum(0) / count[:, None]
+    size = np.maximum(squares[:, 0], 0.05 * squares[:, 0].mean())
+    apart = (sums[..., 2:] - sums[..., :1] * squares) / (size * np.sqrt(count))[:, None]
+    covariance = np.einsum("gci,gcj->ij", apart, apart) / count.size / (1 - 1 / np.sum(sums[..., 0].sum(1) > 0) + 1e-3)
+    targets = np.array([_white_squares(residual), squares.mean(0)])
+    solved = np.linalg.pinv(covariance) @ targets.T
+    weights = solved @ np.linalg.pinv(targets @ solved)
+    errors = np.sqrt(np.abs(np.diag(weights.T @ covariance @ weights)) + 1e-30) * (size / np.sqrt(count))[:, None]
+    bias = _FILTERS_DIFFER * np.maximum(weights[:, 0], 0) @ targets[1]
+    slopes = residual.mean.deriv()(np.clip(y, *residual.mean.domain))
+    reacting = (slopes - slopes.mean())[:, None][:, : int(np.ptp(slopes) > _FILTERS_DIFFER)]
+    (sensed, signal), (errors, signal_errors) = (squares @ weights).T, errors.T
+    return Contrast(y, sensed, signal, errors, signal_errors, float(bias), reacting)
+
+
+def _white_squares(residual: Residual) -> Array:
+    """h: the mean square of each filter of r, when y is white noise of variance 1."""
+    dim, taps = residual.source.ndim, residual.taps.reshape(len(residual.taps), -1)
+    stencil = np.zeros((3, *[2 * residual.reach + 3] * dim, taps.shape[1]))  # [time, offset, ..., site or 1]
+    stencil[(0, *(residual.offsets + residual.reach).T)] = -(1 + residual.slope) * taps
+    stencil[(1, *[residual.reach] * dim)] = 1
+    filters = (
+        sum(weight * np.roll(stencil, (t, x, -x), (0, -2, -1)) for (t, x), weight in np.ndenumerate(one))
+        for one in _FILTERS
+    )
+    sites = slice(residual.reach, -residual.reach - 2) if taps.shape[1] > 1 else slice(None)
+    return np.array([np.sum(np.square(one)[..., sites].mean(-1)) for one in filters])
+
+
+@kernel
+def _add_squares(z: Array, r: Array, edges: Array, first: int, sums: Array) -> None:
+    for t in range(1, len(r) - 1):
+        group = sums[(first + t) // 2 % len(sums)]
+        for line in range(r.shape[1]):
+            earlier, now, row, later = z[t - 1, line], z[t, line], r[t, line], r[t + 1, line]
+            for x in range(1, row.size - 1):
+                step, bend, change = row[x + 1] - row[x], row[x + 1] - 2 * row[x] + row[x - 1], later[x] - row[x]
+                if not np.isnan(earlier[x] + bend + change):
+                    number = 0
+                    for edge in edges:
+                        number += earlier[x] > edge
+                    for j, value in enumerate((1.0, now[x], row[x] ** 2, step**2, bend**2, change**2)):
+                        group[number, j] += value

@@ -1,0 +1,140 @@
+"""The equations that tie the variance of r in each class to sigma^2, with the corrections that they need."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sherate._util.arrays import Array
+from sherate.estimation.local.calibration import Calibration, inflations
+from sherate.estimation.local.curves import LEAST_BEYOND, UNSURE, Curve
+from sherate.estimation.local.moments import Classes, Moments, classify, rescaled
+from sherate.estimation.local.response import Response
+
+_CLIPPING_LOSS = 1.8  # a normal variable that is clipped a share p of the time loses about this times p of its variance
+_RESOLUTION = 1e-4  # of the mean of r^2: a variance below this is not told from 0
+_FAINT = 0.02  # of the mean of r^2: classes below this have little say in a check
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """squares = mixing @ f + floor in each class, where f is sigma^2 dt / a cell's volume at the bins' centres.
+
+    `errors` are those of `squares`, and relative. `allowances` [class, source] are shifts of log f.
+    """
+
+    moments: Moments
+    classes: Classes
+    squares: Array
+    mixing: Array
+    floor: Array
+    errors: Array
+    allowances: Array
+
+    @property
+    def signal(self) -> Array:
+        return np.asarray(np.maximum(self.squares - self.floor, 0.05 * self.squares))
+
+    @property
+    def faint(self) -> float:
+        return _FAINT * float(np.average(self.squares, weights=self.classes.count))
+
+    def expected(self, curve: Curve) -> Array:
+        return np.asarray(self.mixing @ np.exp(np.clip(curve(self.moments.centres), -100, 100)) + self.floor)
+
+    def size(self, values: Array) -> float:
+        """The root mean square of `values` over the points, but for those where sigma all but vanishes."""
+        return math.sqrt(
+            np.average(values**2, weights=self.classes.count * (self.signal / (self.signal + self.faint)) ** 2)
+        )
+
+
+def class_size(total: float) -> float:
+    return max(2 * LEAST_BEYOND, math.sqrt(total))  # with fewer, a class's mixing would depend on r after all
+
+
+def usable_classes(moments: Moments, calibration: Calibration) -> Classes:
+    """Classes from the bins that are clear of saturation."""
+    usable = np.interp(moments.centres, *calibration.clipped) <= calibration.most_clipped
+    return classify(moments, class_size(moments.below[-1]), usable)
+
+
+def true_mixing(classes: Classes, moments: Moments, found: Response, calibration: Calibration) -> tuple[Array, Array]:
+    """M for the values of u itself, without the sensor's noise and its averaging; and the sensor's part of r^2."""
+    noise = calibration.sensor(classes.mixing @ moments.centres / classes.gain)
+    sensed = noise * classes.sensor_gain
+    added = found.hidden * np.maximum(classes.square - sensed, 0) - noise
+    return rescaled(classes.mixing, moments.centres, added), sensed
+
+
+def equations(
+    moments: Moments, found: Response, calibration: Calibration, reaction: Curve | None, lag: int = 1
+) -> Equations:
+    """For a residual between frames `lag` apart."""
+    classes, sensor = usable_classes(moments, calibration), calibration.sensor
+    mixing, floor = true_mixing(classes, moments, found, calibration)
+    lost = _CLIPPING_LOSS * np.interp(classes.y, *calibration.clipped) + lag * _lost_to_offsets(calibration)
+    least, lasting = _RESOLUTION * np.average(classes.square, weights=classes.count), calibration.lasting * (lag == 1)
+    squares, floor = classes.square / (1 - np.minimum(lost, 0.5)) + least, floor + lasting + least
+    signal = np.maximum(squares - floor, 0.05 * squares)
+    corrections = [lasting / signal, 2 * lost * squares / signal]
+    if reaction:
+        # Noise that is `age` old has grown or shrunk by exp(f' age). The spectrum has measured the mean of that.
+        slopes = np.clip(2 * found.age * lag * reaction.slope(moments.centres), -2, 2)
+        slopes -= classes.count @ mixing @ slopes / (classes.count @ classes.gain)
+        corrections.append(mixing @ slopes / classes.gain)
+        mixing = mixing * np.exp(slopes)
+    allowances = [UNSURE * correction for correction in corrections]
+    allowances.append(sensor.slope_error * (classes.y - sensor.centre) * classes.sensor_gain / signal)
+
+    usual = max(
+        3.0, float(np.average(np.minimum(classes.kurtosis, 2 * classes.typical_kurtosis), weights=classes.count))
+    )
+    kurtosis = np.where(classes.kurtosis > 1.5 * usual, classes.kurtosis, usual)
+    inflation = max(inflations(calibration.selection.likelihood.data)[0], classes.inflation)
+    errors = np.sqrt((kurtosis - 1) * inflation / classes.count)
+    return Equations(moments, classes, squares, mixing, floor, errors, np.column_stack(allowances))
+
+
+def _lost_to_offsets(calibration: Calibration) -> float:
+    """The share of Var r that went with the offsets, which were fitted to these same frames."""
+    data, offsets = calibration.selection.likelihood.data, calibration.screen.offsets
+    if offsets is None:
+        return 0.0
+    kept = 1 - offsets.share(np.sum(4 * np.sin(data.wavenumbers / 2) ** 2, axis=1))
+    return (
+        float(np.average(1 - kept**2, weights=np.sum(data.values * data.freedom, axis=1))) / calibration.screen.frames
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Observed over fitted r^2 in the parts of the record that are `numbers`, and the `shares` [class, part]."""
+
+    numbers: Array
+    ratios: Array
+    errors: Array
+    shares: Array
+
+
+def regions(fine: Equations, level: Curve, stretches: int = 8) -> tuple[Regions, Regions]:
+    """By stretch of time, and by zone."""
+    classes, expected = fine.classes, fine.expected(level)
+    by_time = classes.members @ fine.moments.by_time.reshape(stretches, -1, *fine.moments.by_time.shape[1:]).sum(1)
+    by_zone, sensed = classes.members @ fine.moments.by_zone, fine.floor / expected
+    in_zone = by_zone[..., 0] / classes.gain * (1 - sensed) + by_zone[..., 1] / classes.sensor_gain * sensed
+    weights = 1 / (fine.errors**2 * classes.count * (expected + fine.faint))
+
+    def compare(counts: Array, squares: Array) -> Regions:
+        seen = counts.sum(1) > 0
+        counts, squares = counts[seen], squares[seen]
+        usual, fitted = squares.sum(0) / counts.sum(0), counts @ (weights * (expected + fine.faint))
+        errors = np.sqrt(counts @ (weights * (expected + fine.faint))) / fitted
+        return Regions(
+            np.flatnonzero(seen) + 1,
+            1 + (squares - counts * usual) @ weights / fitted,
+            errors,
+            (counts / counts.sum(0)).T,
+        )
+
+    return compare(by_time[..., 0], by_time[..., 2]), compare(in_zone, by_zone[..., 2])
