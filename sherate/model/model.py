@@ -88,7 +88,7 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        named = [f"{name}={self.arguments[name]!r}" for name in _changed(self.arguments)]
+        named = [f"{name}={value!r}" for name, value in changed(self.arguments).items()]
         return f"Model({', '.join([repr(self.arguments['sigma']), *named])})"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -141,7 +141,7 @@ def as_model(sigma: ModelLike, **parts: Any) -> Model:
     """The model of a public function that takes either a `Model`, or sigma and the model's other arguments."""
     if not isinstance(sigma, Model):
         return Model(sigma, **given(parts))
-    return require_model(sigma, **{name: parts[name] for name in _changed(parts)})
+    return require_model(sigma, **changed(parts))
 
 
 def require_model(model: object, **parts: Any) -> Model:
@@ -157,10 +157,10 @@ def given(parts: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parts.items() if value is not None}
 
 
-def _changed(arguments: Mapping[str, Any]) -> list[str]:
-    """The names of the keyword arguments that are not at their defaults."""
-    return [
-        name
+def changed(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The keyword arguments that are not at their defaults."""
+    return {
+        name: arguments[name]
         for name, default in DEFAULTS.items()
         if name in arguments and not (isinstance(arguments[name], int | float | None) and arguments[name] == default)
-    ]
+    }
