@@ -16,7 +16,12 @@ from .api.run import study_cost as study_cost
 from .api.simulate import simulate as simulate
 from .api.verify import Verification as Verification
 from .api.verify import verify as verify
+from .estimation.local.checks import ModelCheck as ModelCheck
+from .estimation.result import DiffusivityProfile as DiffusivityProfile
 from .estimation.result import Estimate as Estimate
+from .estimation.result import NoiseEstimate as NoiseEstimate
+from .estimation.result import Reaction as Reaction
+from .estimation.result import SensorEstimate as SensorEstimate
 from .estimation.window.predictor import Prediction as Prediction
 from .estimation.window.predictor import predict as predict
 from .io.fields import as_field as as_field
@@ -40,6 +45,7 @@ from .rates.compare.scores import Exponent as Exponent
 from .rates.compare.scores import Score as Score
 from .rates.result import NormFit as NormFit
 from .rates.result import RateStudy as RateStudy
+from .rates.result import RawMean as RawMean
 from .rates.settings import RateSettings as RateSettings
 from .simulation.ensemble import stream as stream
 from .simulation.sheet import coarsen_noise as coarsen_noise
