@@ -96,7 +96,7 @@ def sigma_after_the_step(sound, solution, dt, steps, noise, out=None, every=0, d
 
 
 def every_frame_twice(batches):
-    return (np.repeat(batch[:, :1], 2, axis=1) for batch in batches)
+    return (np.repeat(rows, 2, axis=0) for rows in batches)
 
 
 def cross_term_dropped(parts):
@@ -132,9 +132,11 @@ FAULTS = {
     "simulated-beta-times-0.8": Fault(SCHEME, simulated("beta", lambda beta: beta and 0.8 * beta), SIMULATOR),
     "simulated-a-5%-high": Fault(SCHEME, simulated("diffusivity", lambda a: 0.525 if a == 0.5 else a), SIMULATOR),
     "sigma-after-the-step": Fault("simulation.scheme:Solution.advance", sigma_after_the_step, SIMULATOR),
-    "riesz-noise-used-twice": Fault("simulation.coloured:coloured_frames", result(every_frame_twice), SIMULATOR),
+    "riesz-noise-used-twice": Fault("simulation.coloured:coloured_rows", result(every_frame_twice), SIMULATOR),
     # The exact formulas
-    "normalizer-1%-high": Fault("theory.moments:moments_of", result(scaled_field("m_sq", 1.01)), FILTER),
+    "normalizer-1%-high": Fault(
+        "theory.moments:moments_of", result(scaled_field("m_sq", 1.01)), (*FILTER, "theorem-2.3")
+    ),
     "exact-bias-1%-low": Fault("theory.moments:moments_of", result(scaled_field("paper_bias", 0.99)), FILTER),
     "cross-term-dropped": Fault("theory.bessel_form:bessel_parts", result(cross_term_dropped), FILTER),
     "riesz-spectrum-1%-high": Fault("model.noise:Riesz.radial_constant", result(times(1.01)), FILTER),

@@ -78,18 +78,25 @@ def _finding(
         "simulator-increments": cross_checked(increment_checks(run.seed, white), ""),
         "limit-formula": cross_checked(route_checks(run, white), ""),
     }
-    failures = [f"{case.name}: {case.reason}" for case in cases if case.verdict == Verdict.CONTRADICTED]
+    unsound = {id: found for id, found in support.items() if found.verdict != Verdict.CONSISTENT}
+
+    def refutes(case: JudgedRate) -> bool:
+        """A formula that has failed its own check refutes nothing. The exact one needs only the first check."""
+        in_doubt = "lattice-filter" in unsound if case.study.settings.route == "exact" else bool(unsound)
+        return case.verdict == Verdict.CONTRADICTED and not in_doubt
+
+    failures = [f"{case.name}: {case.reason}" for case in cases if refutes(case)]
     failures += [
         f"{name}: the simulated error grows as h falls, like h^{study.central_fit.fit.exponent:.2f}."
         for name, study in simulated_studies(run, white)
         if study.central_fit.interval[1] < 0
     ]
     unresolved = [f"{case.name}: {case.reason}" for case in cases if case.verdict == Verdict.INCONCLUSIVE]
-    unresolved += [f"{id}: {found.counterexample}" for id, found in support.items() if found.counterexample]
+    unresolved += [f"{id}: {found.counterexample or found.summary}" for id, found in unsound.items()]
     rows: list[list[Cell]] = [[id, found.summary, found.verdict] for id, found in support.items()]
     return Finding(
         Verdict.CONTRADICTED if failures else Verdict.INCONCLUSIVE if unresolved else Verdict.CONSISTENT,
-        summary + (f" The verdict lacks {len(unresolved)} of its cases and checks." if unresolved else ""),
+        summary + (f" Cases or checks that are unresolved: {len(unresolved)}." if unresolved else ""),
         {"cases": [case.record() for case in cases], "support": {id: one.figures for id, one in support.items()}},
         [
             table_of(cases),
