@@ -23,7 +23,6 @@ from sherate.theory.limit_mesh import Mesh, Profile, profile
 _SPANS = (2, 3, 4, 6, 8, 11, 16)  # of the spline, among which cross-validation chooses
 _LEAST_TAIL = 2e-5  # the share of the samples that is left out of the fit at each end
 _TAIL_REACH = 3  # the tails end this many times as far from the median as the fit does: about 12 standard deviations
-_NODES, _TAIL_NODES = 400, 60
 _NEWTON_STEPS = 8
 _RIDGE = 1e-9  # keeps a coefficient finite when leaving a group out empties its bins
 _LEAST_SIGMA = 1e-3  # of its median. Nearer to 0 than this, sigma is taken to vanish
@@ -58,11 +57,11 @@ class Law:
     def profile(self) -> Profile:
         """sigma^2 over the fit and its tails. It is refused unless the limit formula applies to it."""
         sigma, (low, high) = self.histograms.equation.sigma, self.range
-        rough = np.interp(np.linspace(0, 1, 9), np.linspace(0, 1, self.quantiles.size), self.quantiles)
-        nodes = np.interp(np.linspace(0, 8, _NODES + 1), np.arange(9), rough)
-        left, right = (self._tail(edge) for edge in (low, high))
-        spread = float(np.ptp(np.interp([-1, 1], self.scores, self.quantiles))) / 2
-        found = profile(sigma, np.r_[left[::-1], nodes, right], spread)
+        # The nodes are edges of the bins, which no seed changes. So neither does the mesh add to the sampling error.
+        nodes = self.histograms.edges[::2]
+        left, right = self._tail(low, nodes[nodes < low][::-1]), self._tail(high, nodes[nodes > high])
+        sampled = nodes[(low <= nodes) & (nodes <= high)]
+        found = profile(sigma, np.r_[left[::-1], sampled, right], self.histograms.spread)
         inside = found.u[(low <= found.u) & (found.u <= high)]
         _require_nonzero(inside, sigma(inside))
         for point in found.singular:
@@ -73,9 +72,9 @@ class Law:
                 )
         return found
 
-    def _tail(self, edge: float) -> Array:
-        """Nodes beyond `edge`, as far as sigma is defined and moderate."""
-        nodes = edge + (edge - self.median) * np.linspace(0, _TAIL_REACH - 1, _TAIL_NODES + 1)[1:]
+    def _tail(self, edge: float, nodes: Array) -> Array:
+        """Of the `nodes` that lead away from `edge`, those within the tail's reach where sigma is defined."""
+        nodes = nodes[abs(nodes - self.median) < _TAIL_REACH * abs(edge - self.median)]
         with suppress(InputError):  # a Python function may raise where u never goes
             return np.asarray(nodes[np.logical_and.accumulate(abs(self.histograms.equation.sigma(nodes)) < 1e60)])
         return nodes[:0]

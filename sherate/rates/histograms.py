@@ -116,6 +116,11 @@ class Histograms:
         return float(centre), float(high - low) / 2
 
     @property
+    def spread(self) -> float:
+        """About the standard deviation of u(x0, t0)."""
+        return self._centre_and_spread[1]
+
+    @property
     def edges(self) -> Array:
         centre, spread = self._centre_and_spread
         return np.asarray(centre + spread * np.sinh(np.linspace(-_REACH, _REACH, _BINS + 1)))

@@ -16,7 +16,7 @@ from sherate._util.seeds import root_seed
 from sherate.model.equation import Equation
 from sherate.model.formula import Formula
 from sherate.model.grid import Grid
-from sherate.model.model import ModelLike, as_model
+from sherate.model.model import ModelLike, as_model, changed
 from sherate.model.noise import ScaleFree, scale_free
 from sherate.model.operator import Coefficients
 from sherate.numerics.differences import STENCILS
@@ -86,7 +86,7 @@ class RateSettings:
 
     def equation(self) -> Equation:
         """The equation, which is refused if it has a reaction or a noise that the paper does not treat."""
-        model = as_model(self.sigma, **{name: getattr(self, name) for name in _MODEL_PARTS[1:]})
+        model = as_model(self.sigma, **changed({name: getattr(self, name) for name in _MODEL_PARTS[1:]}))
         model.require_linear("A rate study")
         model.require_scale_free("A rate study")
         return Equation.of(model, self.u0)
