@@ -1,8 +1,9 @@
 """The law of u(x0, t0), fitted to histograms from independent groups of paths.
 
 With q the density and g = sigma^2, the product g q is smooth even where sigma has a kink. So log(g q) is a cubic
-spline, fitted by Poisson regression, with as many knots as cross-validation over the groups supports. Beyond the range
-that the groups reach, q is continued as a normal density. Every fit is repeated without each group, for the jackknife.
+spline, fitted by Poisson regression, with n^(1/5) spans for n independent samples. Beyond the range that the groups
+reach, q is continued as a normal density. Every fit is repeated without each group, for the jackknife. The number of
+spans is not chosen from the data, since the jackknife would not see the scatter that the choice adds.
 """
 
 from contextlib import suppress
@@ -20,7 +21,6 @@ from sherate.rates.norms import with_each_left_out
 from sherate.theory.limit import Diffusion
 from sherate.theory.limit_mesh import Mesh, Profile, profile
 
-_SPANS = (2, 3, 4, 6, 8, 11, 16)  # of the spline, among which cross-validation chooses
 _LEAST_TAIL = 2e-5  # the share of the samples that is left out of the fit at each end
 _TAIL_REACH = 3  # the tails end this many times as far from the median as the fit does: about 12 standard deviations
 _NEWTON_STEPS = 8
@@ -104,8 +104,11 @@ class Law:
         )
 
 
-def fit_law(histograms: Histograms, counts: Array) -> Law:
-    """Fit one lattice's `counts[group, row, bin]`, with the rows of `Histograms.counts`."""
+def fit_law(histograms: Histograms, counts: Array, independent: float) -> Law:
+    """Fit one lattice's `counts[group, row, bin]`, with the rows of `Histograms.counts`.
+
+    They are worth about this many `independent` samples.
+    """
     edges, sigma, now = histograms.edges, histograms.equation.sigma, counts[:, 1:].sum(1)
     below = np.r_[0, np.cumsum(now.sum(0))] / now.sum()
     if (heap := np.diff(below)[1:-1]).max() > _LARGEST_HEAP:
@@ -127,15 +130,13 @@ def fit_law(histograms: Histograms, counts: Array) -> Law:
     def knots(spans: int) -> Array:
         return np.pad(np.interp(np.linspace(scores[0], scores[-1], spans + 1), scores, quantiles), 3, "edge")
 
-    fits = [_poisson_spline(knots(spans), u, totals, np.log(widths / g)) for spans in _SPANS]
-    # The log-likelihood of each group under the fit that leaves it out.
-    held_out = [np.sum(now[:, bins] * np.log(means[1:] / means[1:].sum(1, keepdims=True))) for _, means in fits]
-    spline = fits[int(np.nanargmax(held_out))][0]
+    spans = max(round(independent ** (1 / 5)), 2)
+    spline = _poisson_spline(knots(spans), u, totals, np.log(widths / g))
 
     # w q = -d_t (the probability below u). Both regressions are least squares over the samples, on few knots.
     flux = -(np.cumsum(counts[:, 0], -1) - counts[:, 0] / 2)[:, bins] * widths / (2 * INTERVAL * histograms.t0)
     sums = with_each_left_out(np.concatenate([(flux / g)[:, None], counts[:, 1:, bins]], 1))
-    few = knots(min(len(spline.t) - 7, 4))
+    few = knots(min(spans, 4))
     design = BSpline.design_matrix(u, few, 3).toarray()
     gram = _gram(design, totals)
     coefficients = np.linalg.solve(gram, (sums @ design).swapaxes(1, 2)).swapaxes(0, 1)  # [basis, estimate, row]
@@ -143,8 +144,8 @@ def fit_law(histograms: Histograms, counts: Array) -> Law:
     return Law(histograms, scores, quantiles, spline, classes, velocity)
 
 
-def _poisson_spline(knots: Array, u: Array, counts: Array, offset: Array) -> tuple[BSpline, Array]:
-    """Fit counts[estimate, bin] ~ exp(spline(u) + offset) by Newton's method; return it and the fitted means."""
+def _poisson_spline(knots: Array, u: Array, counts: Array, offset: Array) -> BSpline:
+    """Fit counts[estimate, bin] ~ exp(spline(u) + offset) by Newton's method."""
     design = BSpline.design_matrix(u, knots, 3).toarray()
     # Thin bins at the ends are averaged with their neighbours for a first guess.
     guess = np.log((counts[0] @ design + 0.5) / (np.exp(offset) @ design + 1e-300))[None]
@@ -155,7 +156,7 @@ def _poisson_spline(knots: Array, u: Array, counts: Array, offset: Array) -> tup
             guess = guess + step / np.maximum(abs(step).max(1, keepdims=True) / 2, 1)  # no more than e^2 at a time
             if abs(step).max() < 1e-3:
                 break
-    return BSpline(knots, guess.T, 3), np.exp(guess @ design.T + offset)
+    return BSpline(knots, guess.T, 3)
 
 
 def _gram(design: Array, weights: Array) -> Array:

@@ -30,13 +30,14 @@ _LEAST_SPREAD = 1e-9  # of u, relative to its size; below this the bins would be
 
 
 class _Lattice:
-    """One lattice, and the weight and class of each of its anchors."""
+    """One lattice, and the weight and class of each anchor. `sites_a_sample` anchors make one independent sample."""
 
     def __init__(self, equation: Equation, frozen: FrozenOperator, coarsening: int) -> None:
         self.equation, self.frozen, t0 = equation, frozen, frozen.t0
         extremes = equation.operator.extremes((np.linspace(-ANCHORED, ANCHORED, 17),) * equation.dim, t0)
         cells = _WHITE_CELLS if equation.noise.independent else _CELLS[equation.dim]
         dx = min(math.sqrt(2 * extremes.least * t0) / cells, _CELL_PECLET / max(extremes.peclet, 1e-9))
+        self.sites_a_sample = (math.sqrt(2 * extremes.least * t0) / dx / coarsening) ** equation.dim
         self.start, interval = t0 * (1 - 2 * INTERVAL), t0 * INTERVAL
         sites = _SITES // coarsening**equation.dim
         self.refinement = Refinement(

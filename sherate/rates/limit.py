@@ -90,7 +90,10 @@ class Limit(Route):
 
 @lru_cache(maxsize=32)
 def _fitted(histograms: Histograms, counts: bytes, shape: tuple[int, ...]) -> tuple[Law, Law]:
-    fine, coarse = (fit_law(histograms, one) for one in np.frombuffer(counts).reshape(shape).swapaxes(0, 1))
+    by_lattice = np.frombuffer(counts).reshape(shape).swapaxes(0, 1)
+    independent = by_lattice[0, :, 1:].sum() / histograms.lattices[0].sites_a_sample
+    # The coarse fit has a third fewer spans too, so that what the spline misses counts as lattice error.
+    fine, coarse = (fit_law(histograms, one, independent / less) for one, less in zip(by_lattice, (1, 8), strict=True))
     return fine, coarse
 
 
