@@ -148,7 +148,10 @@ def sharp_rates(run: Run, *, factor: float = 1.0) -> Finding:
         f"the line and {plane[1]:.3f} at rho = {plane[0]:.2f} in the plane, where Theorem 2.1 gives "
         f"{claimed_exponent(noises[1], theorem_rho(noises[1])):.3f}."
     )
-    caption = "The measured exponent (points) and the formula (dotted lines). Each curve peaks at its best rho."
+    caption = (
+        "The measured exponent (points) and the formula (dotted lines). The point at each peak is the best rho, where "
+        "the measured exponents of the error's two parts cross."
+    )
     panels = [*(_against_rho(sweeps, noise) for noise in noises), _against_beta(sweeps)]
     rhos = sweeps[0].rhos
     return dataclasses.replace(
