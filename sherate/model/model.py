@@ -139,9 +139,7 @@ DEFAULTS: Mapping[str, Any] = Model.__init__.__kwdefaults__ or {}
 
 def as_model(sigma: ModelLike, **parts: Any) -> Model:
     """The model of a public function that takes either a `Model`, or sigma and the model's other arguments."""
-    if not isinstance(sigma, Model):
-        return Model(sigma, **given(parts))
-    return require_model(sigma, **changed(parts))
+    return require_model(sigma, **parts) if isinstance(sigma, Model) else Model(sigma, **given(parts))
 
 
 def require_model(model: object, **parts: Any) -> Model:
