@@ -44,6 +44,7 @@ _SAMPLES = (  # sites along each axis, and nodes in time, by dimension
     ((2**6, 16), (2**8, 24), (2**9, 32)),
     ((2**5, 12), (48, 16), (96, 20)),
 )
+_FIRST_PIECES = 128  # of 21 nodes each
 _CROWDING = 3  # of the nodes in time toward a lag of 0, where the integrands have fractional powers
 _FADE = 22  # erfc(_FADE / 4) is below 1e-14, so u0 is intact within its reach, and gone half as far again
 
@@ -61,7 +62,9 @@ def _coefficients(operator: Operator, t: Array | float) -> Array:
 def _accumulated(operator: Operator, start: float, end: float) -> tuple[Array, float]:
     """`_coefficients` integrated over [start, end], and the error."""
     integrand: Callable[..., Any] = partial(_coefficients, operator)
-    total, error = quad_vec(integrand, start, end, epsrel=1e-13, limit=200)
+    # Adaptive quadrature refines only what its first nodes see, so they must be close enough to see a pulse.
+    breaks = np.linspace(start, end, _FIRST_PIECES + 1)[1:-1] if operator.variables else None
+    total, error = quad_vec(integrand, start, end, epsrel=1e-13, limit=4 * _FIRST_PIECES, points=breaks)
     return np.asarray(total), float(error)
 
 

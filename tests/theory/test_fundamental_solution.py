@@ -178,3 +178,10 @@ def test_the_two_initial_terms_agree_in_the_plane():
         initial_term("sin(x + 2*y)", 0.4, 0.3, diffusivity=f"0.6, 0.1; 0.1, 0.5{more}", **case) for more in ("", "+0*x")
     )
     assert abs(solved.value - closed.value) <= solved.error <= 0.02 * abs(closed.value)
+
+
+@pytest.mark.parametrize("when", [0.0713, 0.3137, 0.8642])
+def test_a_brief_pulse_of_the_diffusivity_is_not_missed(when):
+    found = fundamental_solution(0, 1, 0.0, diffusivity=f"1+1e4*exp(-((t-{when})/2e-4)**2)")
+    assert abs(found.value - (4 * np.pi * (1 + 2 * np.sqrt(np.pi))) ** -0.5) <= found.error
+    assert found.error < 1e-9
