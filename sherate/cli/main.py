@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from sherate._util.atomic import unwinding_when_stopped
 from sherate._util.errors import InputError
@@ -44,8 +45,21 @@ def _group(
     pass
 
 
+class _Command(TyperCommand):
+    """Where some options may be repeated, refuses a repeat of any other, of which Typer would keep the last value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = [one for one in self.params if isinstance(one, TyperOption) and not one.is_flag]
+        if any(option.multiple for option in options):
+            _, _, given = self.make_parser(ctx).parse_args(list(args))
+            for option in options:
+                if (count := given.count(option)) > 1 and not option.multiple:
+                    ctx.fail(f"{option.opts[0]} is given {count} times, and takes one value; give it once.")
+        return super().parse_args(ctx, args)
+
+
 for _name in COMMANDS:
-    app.command(_name)(import_module(f"sherate.cli.{_name}").command)
+    app.command(_name, cls=_Command)(import_module(f"sherate.cli.{_name}").command)
 
 
 def main() -> None:

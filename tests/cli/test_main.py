@@ -32,6 +32,8 @@ def run(monkeypatch, tmp_path):
         (["simulate", "--sigma", "1"], "--out"),
         (["simulate", "--sigma", "1", "--out", "a.npz", "--nx", "many"], "--nx"),
         (["verify", "--no-such-option"], "--no-such-option"),
+        (["rate", "--sigma", "1", "--rho", "0.7", "--rho", "0.8", "--sigma=2"], "--sigma is given 2 times"),
+        (["compare", "--sigma", "1", "--nx", "8", "--nx", "16", "--seed", "1", "--seed", "2"], "--seed is given 2"),
         (["no-such-command"], "no-such-command"),
     ],
 )
