@@ -19,7 +19,7 @@ from sherate.rates.compare.fields import Fields, first_paths, recorded
 from sherate.rates.compare.methods import Curve, Method, as_curve, as_whole
 from sherate.rates.compare.result import Comparison
 from sherate.rates.compare.scores import Curves, Trial
-from sherate.rates.settings import RateSettings
+from sherate.rates.settings import METHODS, RateSettings
 from sherate.studies.work import Piece, Work, modules_of
 
 _POINTS = 100  # values of u, at the midpoints of equal parts of the range
@@ -37,6 +37,8 @@ def estimator(name: str, method: str | Method) -> Method:
 
 @dataclass(frozen=True)
 class CompareWork(Work[Comparison]):
+    """The pieces are numbered through the replicates of the first `nx`, then of the second, and so on."""
+
     fields: Fields
     methods: Mapping[str, str | Method]
     nx: tuple[int, ...]
@@ -66,13 +68,14 @@ class CompareWork(Work[Comparison]):
 
     def _apply(self, name: str, field: Field) -> dict[str, Any]:
         stop_if_abandoned()
-        function, refusal, start = estimator(name, self.methods[name]), "", time.thread_time()
+        function, refusal = estimator(name, self.methods[name]), ""
+        start = time.thread_time()
         try:
             returned = function(field, at=self.u)
         except InputError as error:  # a field that is too small for one method need not end the others' runs
             returned, refusal = np.full(_POINTS, np.nan), str(error)
         except Exception as error:
-            if self.methods[name] in ("paper", "local"):
+            if self.methods[name] in METHODS:  # a fault of ours, for which the traceback is needed
                 raise
             place = traceback.extract_tb(error.__traceback__)[-1]
             raise InputError(
@@ -84,8 +87,8 @@ class CompareWork(Work[Comparison]):
     def combine(self, pieces: Sequence[Piece]) -> Comparison:
         curves = {}
         trials = product(enumerate(self.methods), enumerate(self.nx), enumerate(self.paths))
-        for (row, name), (level, nx), (column, paths) in trials:
-            own = pieces[level * self.replicates : (level + 1) * self.replicates]
+        for (row, name), (block, nx), (column, paths) in trials:
+            own = pieces[block * self.replicates : (block + 1) * self.replicates]
             arrays = {key: np.array([piece[key][row, column] for piece in own]) for key in (*Curve._fields, "seconds")}
             refusal = next(filter(None, (str(piece["refusal"][row, column]) for piece in own)), "")
             curves[Trial(name, nx, paths)] = Curves(**arrays, refusal=refusal)

@@ -15,20 +15,19 @@ from sherate._util.seeds import root_seed
 from sherate.api._compare_work import CompareWork, estimator
 from sherate.api._running import as_folder, importing_from, publish, report_folder, workers
 from sherate.api.estimate import estimate
-from sherate.estimation.result import Estimate
 from sherate.io.results import result_record
+from sherate.model.field import Field
 from sherate.model.formula import Formula
 from sherate.model.model import ModelLike, as_model
 from sherate.model.operator import Coefficients
 from sherate.model.sigma import TABLE_1
 from sherate.paper.contests import H_CELLS, Contest, windows_of
-from sherate.paper.experiment import Design, U, window_label
+from sherate.paper.experiment import Design, window_label
 from sherate.rates.compare.fields import Fields
 from sherate.rates.compare.methods import Method
 from sherate.rates.compare.result import Comparison
 from sherate.report.comparison import STEMS, comparison_page
 from sherate.report.contests import contest_page
-from sherate.simulation.ensemble import stream
 from sherate.studies.runner import run_all
 
 DEFAULT_METHODS, DEFAULT_PATHS = ("paper", "local"), (1, 4, 16)
@@ -116,20 +115,12 @@ def compare(
     fields = Fields(model, u0, boundary, require_positive("t_end", t_end), require_count("refine", refine, most=64))
     cells = _sizes("nx", _DEFAULT_NX[model.dim] if nx is None else nx, least=_LEAST_NX)
     counts, labelled = _sizes("paths", paths, least=1), _labelled(methods)
-    replicates, seed, threads = (
-        require_count("replicates", replicates, most=1000),
-        root_seed(rng),
-        thread_count(threads),
-    )
-    largest = fields.simulated(cells[-1], counts[-1], seed)
-    if (size := 8.0 * largest.paths * largest.frames * largest.x.size**model.dim) > MAX_FIELD_BYTES:
-        raise InputError(
-            f"One data set takes {size / 1e9:.3g} GB and the limit is {MAX_FIELD_BYTES / 1e9:g} GB; "
-            "lower nx, paths or t_end."
-        )
+    replicates = require_count("replicates", replicates, most=1000)
+    seed, threads = root_seed(rng), thread_count(threads)
+    _require_room(fields.simulated(cells[-1], counts[-1], seed))
     with importing_from():
         for name, method in labelled.items():
-            estimator(name, method)
+            estimator(name, method)  # refuses, before any work, a method that cannot be imported or called
         with report_folder(out, command="compare", figures=figures, overwrite=overwrite, stems=STEMS) as staging:
             scored = fields.usual_range(cells[0]) if u_range is None else _range(u_range)
             work = CompareWork(fields, labelled, cells, counts, replicates, scored, seed)
@@ -142,6 +133,14 @@ def compare(
 
 def comparison_record(comparison: Comparison) -> dict[str, Any]:
     return result_record("compare", comparison.record(), settings=comparison.settings, seed=comparison.settings["seed"])
+
+
+def _require_room(largest: Field) -> None:
+    if (size := 8.0 * largest.paths * largest.frames * largest.x.size**largest.dim) > MAX_FIELD_BYTES:
+        raise InputError(
+            f"One data set takes {size / 1e9:.3g} GB and the limit is {MAX_FIELD_BYTES / 1e9:g} GB; "
+            "lower nx, paths or t_end."
+        )
 
 
 def _sizes(name: str, values: int | Sequence[int], *, least: int) -> tuple[int, ...]:
@@ -225,6 +224,7 @@ def compare_estimators(
 
 
 def _compared(sigma: str, design: Design, threads: int | None) -> Comparison:
+    """The local method and each of the paper's windows, on one data set of this sigma."""
     method = partial(estimate, force=True, threads=threads)  # there is one piece, so the threads go to the methods
     windows = {
         window_label((h, eps)): partial(method, method="paper", h=h / design.nx, eps=eps / design.nx)
@@ -241,11 +241,3 @@ def _compared(sigma: str, design: Design, threads: int | None) -> Comparison:
         rng=np.random.SeedSequence([design.seed, list(TABLE_1).index(sigma)]),
         threads=1,
     )
-
-
-def local_on_the_papers_data(sigma: str, design: Design, threads: int | None) -> Estimate:
-    steps = design.steps * design.nx**2
-    frames = steps // (design.steps * H_CELLS**2) + 1
-    rng = np.random.SeedSequence([design.seed, list(TABLE_1).index(sigma)])
-    field = stream(sigma, nx=design.nx, dt=1 / steps, frames=frames, stride=H_CELLS, paths=design.paths, rng=rng)
-    return estimate(field, at=U, force=True, threads=threads)

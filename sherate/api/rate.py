@@ -162,16 +162,14 @@ def rate_sweep(
     """
     if not isinstance(settings, RateSettings):
         raise InputError("rate_sweep takes its settings first; give sherate.RateSettings(sigma, ...).")
-    rhos, betas = (
-        np.atleast_1d(rho).tolist() or [settings.rho],
-        np.atleast_1d(np.array(beta)).tolist() or [settings.beta],
-    )
+    rhos = np.atleast_1d(rho).tolist() or [settings.rho]
+    betas = np.atleast_1d(np.array(beta)).tolist() or [settings.beta]
     if len(rhos) * len(betas) > MAX_SETTINGS:
         raise InputError(f"The sweep has more than {MAX_SETTINGS:,} settings; split it.")
     grid = [vars(settings) | {"beta": one_beta, "rho": one_rho} for one_beta, one_rho in product(betas, rhos)]
-    title, folder = "Rate sweep", as_folder(out)
+    title, folder, threads = "Rate sweep", as_folder(out), thread_count(threads)
     with importing_from():
-        (plans, labels), threads = plan_grid(grid), thread_count(threads)
+        plans, labels = plan_grid(grid)
         with report_folder(out, command="rate", figures=figures, overwrite=overwrite, stems=STEMS) as staging:
             studies = run_plans(plans, folder=folder, threads=threads)
             record = grid_record("rate", title, labels, studies)

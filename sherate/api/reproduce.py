@@ -95,14 +95,16 @@ def reproduce(
     names = {require_choice("item", name, (*ITEMS, "all")) for name in ([items] if isinstance(items, str) else items)}
     asked = tuple(name for name in ITEMS if name in names or not names or "all" in names)
     design = Design(nx, paths, points, bandwidth, seed=root_seed(rng))
-    design, threads = design.as_printed() if as_printed else design, thread_count(threads)
+    if as_printed:
+        design = design.as_printed()
+    threads = thread_count(threads)
 
     @cache
     def summaries(sigma: str, design: Design) -> Mapping[Cells, Summary]:
         # One simulation at a time, since each uses every thread and much memory.
         return run_all([_Experiment(sigma, design, threads)], folder=as_folder(out), threads=1)[0]
 
-    stems = [f"{name}*" for name in (*asked, *["as-printed"] * as_printed)]
+    stems = [f"{name}*" for name in ((*asked, "as-printed") if as_printed else asked)]
     with report_folder(out, command="reproduce", figures=figures, overwrite=overwrite, stems=stems) as staging:
         page = reproduction_page(asked, design, summaries, as_printed=as_printed)
         made = Reproduction(asked, design, {sigma: summaries(sigma, design) for sigma in sigmas_of(asked)}, page)

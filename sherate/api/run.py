@@ -93,8 +93,10 @@ def run_study(
     [0.111, 0.2]
     """
     path, folder = Path(study), as_folder(out)
-    threads, seed = thread_count(threads), None if rng is None else root_seed(rng)
-    file, inputs = read_study(path), [path, *([baseline] if baseline else [])]
+    threads = thread_count(threads)
+    seed = None if rng is None else root_seed(rng)
+    file = read_study(path)
+    inputs = [path, baseline] if baseline else [path]
 
     with importing_from(path.parent):
         plans, labels = _planned(path, file, seed)
@@ -110,8 +112,7 @@ def run_study(
             check = earlier.check(measures(record)) if earlier else None
             record["baseline"] = None if check is None else {"passed": check.passed} | plain(check)
             if staging:
-                words = ["sherate", "run", str(path), *(["--seed", str(seed)] if seed is not None else [])]
-                command = shlex.join(words + (["--baseline", str(baseline)] if check else []))
+                command = _command(path, seed, baseline)
                 page = grid_page(file.title, labels, studies, check=check, command=command, seed=record["seed"])
                 publish(staging, page, record, figures, name)
     result = StudyResult(file.title, tuple(labels), tuple(studies), check, record)
@@ -153,6 +154,13 @@ def _planned(path: Path, file: StudyFile, seed: int | None) -> tuple[list[Plan],
         return plan_grid([point if seed is None else point | {"seed": seed} for point in file.grid])
     except InputError as error:
         raise InputError(f"In {str(path)!r}: {error}") from error
+
+
+def _command(path: Path, seed: int | None, baseline: str | PathLike[str] | None) -> str:
+    """The command line that repeats the run."""
+    options = {"--seed": seed, "--baseline": baseline}
+    words = [word for option, value in options.items() if value is not None for word in (option, str(value))]
+    return shlex.join(["sherate", "run", str(path), *words])
 
 
 def _result_name(folder: Path | None, baseline: str | PathLike[str] | None) -> str:

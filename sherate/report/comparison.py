@@ -10,6 +10,7 @@ from sherate._util.arrays import Array
 from sherate._util.evidence import Cell, Chart, Number, Page, Panel, Section, Series, Table, literal
 from sherate.rates.compare.result import Comparison
 from sherate.rates.compare.scores import LEAST_REPLICATES, Score, line
+from sherate.report.tables import rounded
 from sherate.studies.grid import settings_text
 
 STEMS = ("comparison", "curves", "exponents")  # the names of its figures and tables
@@ -58,20 +59,16 @@ def notes(comparison: Comparison) -> list[str]:
 
 
 def score_table(comparison: Comparison) -> Table:
-    def share(value: float) -> Cell:
-        return Number(value, f"{value:.0%}") if math.isfinite(value) else None
-
-    def rounded(value: float, digits: int = 3) -> Cell:
-        return Number(value, f"{value:.{digits}g}") if math.isfinite(value) else None
-
-    rows = [
-        [
-            *(one.method, one.nx, one.paths, rounded(one.error), rounded(one.error * _relative_se(one, "mise"), 2)),
-            *(rounded(one.bias_sq), rounded(one.variance), share(one.coverage)),
-            *([share(one.curves.rejected.mean()), rounded(one.seconds, 2)] if one.curves.complete else [None, None]),
+    def row(one: Score) -> list[Cell]:
+        rejected, seconds = (one.curves.rejected.mean(), one.seconds) if one.curves.complete else (math.nan, math.nan)
+        return [
+            *(one.method, one.nx, one.paths),
+            *(rounded(one.error, ".3g"), rounded(one.error * _relative_se(one, "mise"), ".2g")),
+            *(rounded(one.bias_sq, ".3g"), rounded(one.variance, ".3g")),
+            *(rounded(one.coverage, ".0%"), rounded(rejected, ".0%"), rounded(seconds, ".2g")),
         ]
-        for one in comparison.scores
-    ]
+
+    rows = [row(one) for one in comparison.scores]
     headers = ["method", "nx", "paths", "error", "s.e.", "bias²", "variance", "coverage", "rejected", "CPU s"]
     return Table("The integrated error in σ², and the coverage of the pointwise 95% band", headers, rows)
 
@@ -91,37 +88,44 @@ def exponent_table(comparison: Comparison) -> Table:
 def comparison_chart(comparison: Comparison) -> Chart:
     """A row of panels for each size that varies, then the coverage and the cost."""
     axes = [against for against in _SIZES if len(comparison.settings[against]) > 1] or ["nx"]
-    panels = []
-    for against in axes:
-        held = _held_text(against, line(comparison.scores, comparison.methods[0], against)[0])
-        row = {
-            f"{label}, {held}": [_root_series(comparison, method, against, name) for method in comparison.methods]
-            for name, label in _PARTS.items()
-        }
-        scale = _common_scale([series for lines in row.values() for series in lines])
-        panels += [
-            Panel(title, _SIZES[against], "r.m.s. in σ²", lines, log_x=True, log_y=True, y_range=scale)
-            for title, lines in row.items()
-        ]
+    panels = [panel for against in axes for panel in _error_panels(comparison, against)]
+    caption = "The error, bias and standard deviation, with 95% bars. A bias that is not clear of 0 has only its bar."
+    return Chart("comparison", caption, [*panels, *_coverage_and_cost_panels(comparison, axes[0])], columns=3)
+
+
+def _error_panels(comparison: Comparison, against: str) -> list[Panel]:
+    """The error and its two parts along one size, on one scale."""
+    held = _held_text(against, line(comparison.scores, comparison.methods[0], against)[0])
+    row = {
+        f"{label}, {held}": [_root_series(comparison, method, against, name) for method in comparison.methods]
+        for name, label in _PARTS.items()
+    }
+    scale = _common_scale([series for lines in row.values() for series in lines])
+    return [
+        Panel(title, _SIZES[against], "r.m.s. in σ²", lines, log_x=True, log_y=True, y_range=scale)
+        for title, lines in row.items()
+    ]
+
+
+def _coverage_and_cost_panels(comparison: Comparison, against: str) -> list[Panel]:
+    held = _held_text(against, line(comparison.scores, comparison.methods[0], against)[0])
+    sizes = list(comparison.settings[against])
     coverage, seconds, efficiency = [], [], []
     for method in comparison.methods:
-        held_at, along = line(comparison.scores, method, axes[0])
-        sizes, shares = [getattr(one, axes[0]) for one in along], np.array([one.coverage for one in along])
-        reach = _quantile(comparison) * np.array([one.standard_error("coverage") for one in along])
-        lower, upper = np.clip([shares - reach, shares + reach], 0, 1)
+        along = line(comparison.scores, method, against)[1]
+        shares = np.array([one.coverage for one in along])
+        half_width = _quantile(comparison) * np.array([one.standard_error("coverage") for one in along])
+        lower, upper = np.clip([shares - half_width, shares + half_width], 0, 1)
         coverage.append(Series(method, sizes, shares, lower, upper, "measured"))
         times = [one.seconds if one.curves.complete else math.nan for one in along]
         seconds.append(Series(method, sizes, times, style="measured"))
         efficiency.append(Series(method, times, [one.error for one in along], style="measured"))
     coverage.append(Series("nominal 95%", sizes, [0.95] * len(sizes), style="reference"))
-    held = _held_text(axes[0], held_at)
-    panels += [
-        Panel(f"Coverage, {held}", _SIZES[axes[0]], "share in the band", coverage, log_x=True, y_range=(-0.04, 1.04)),
-        Panel(f"Cost, {held}", _SIZES[axes[0]], "CPU seconds", seconds, log_x=True, log_y=True),
+    return [
+        Panel(f"Coverage, {held}", _SIZES[against], "share in the band", coverage, log_x=True, y_range=(-0.04, 1.04)),
+        Panel(f"Cost, {held}", _SIZES[against], "CPU seconds", seconds, log_x=True, log_y=True),
         Panel(f"Error for cost, {held}", "CPU seconds", "r.m.s. in σ²", efficiency, log_x=True, log_y=True),
     ]
-    caption = "The error, bias and standard deviation, with 95% bars. A bias that is not clear of 0 has only its bar."
-    return Chart("comparison", caption, panels, columns=3)
 
 
 def _root_series(comparison: Comparison, method: str, against: str, name: str) -> Series:
@@ -131,9 +135,9 @@ def _root_series(comparison: Comparison, method: str, against: str, name: str) -
     if name != "bias_sq":  # a sum of squares, whose logarithm is the nearer to normal
         factor = np.exp(_quantile(comparison) * np.array([_relative_se(one, name) for one in along]))
         return Series(method, sizes, np.sqrt(squares), np.sqrt(squares) / factor, np.sqrt(squares) * factor, "measured")
-    reach = _quantile(comparison) * np.array([one.standard_error(name) for one in along])
+    half_width = _quantile(comparison) * np.array([one.standard_error(name) for one in along])
     seen = np.where([one.is_seen(name) for one in along], squares, np.nan)
-    lower, upper = np.sqrt(np.maximum([squares - reach, squares + reach], 0))
+    lower, upper = np.sqrt(np.maximum([squares - half_width, squares + half_width], 0))
     return Series(method, sizes, np.sqrt(seen), lower, upper, "measured")
 
 
@@ -166,12 +170,13 @@ def curve_panels(comparison: Comparison, methods: Mapping[str, str]) -> list[Pan
 
 
 def _relative_se(score: Score, name: str) -> float:
-    """That of the root of a squared figure."""
+    """The relative standard error of the root of a squared figure, which is half that of the figure."""
     square = getattr(score, name)
     return score.standard_error(name) / (2 * square) if square else 0.0
 
 
 def _quantile(comparison: Comparison) -> float:
+    """Student's t for a two-sided 95% interval over the replicates."""
     return float(stdtrit(max(1, comparison.settings["replicates"] - 1), 0.975))
 
 

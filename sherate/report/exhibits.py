@@ -20,10 +20,11 @@ from sherate.paper.experiment import (
     window_label,
 )
 from sherate.paper.summaries import READINGS, Summary
+from sherate.report.tables import rounded
 
 Summaries = Callable[[str, Design], Mapping[Cells, Summary]]
 
-_Z = 1.959964
+_Z = 1.959964  # the 97.5% point of the normal law
 _SUBSCRIPTS = str.maketrans("1234567", "₁₂₃₄₅₆₇")
 _BANDS = "The pale region is the paper's 95% prediction interval: the estimate ± 1.96 conditional standard deviations."
 _CLOSE_UP = "Close up, with a pointwise 95% confidence band from leaving out one path at a time."
@@ -51,9 +52,10 @@ def _close_up(sigma: str, cells: Cells, summary: Summary) -> Panel:
 
 
 def _estimate(sigma: str, cells: Cells, summary: Summary) -> Panel:
-    panel, reach = _close_up(sigma, cells, summary), _Z * summary.deviation
+    panel, half_width = _close_up(sigma, cells, summary), _Z * summary.deviation
     shown = summary.scatter[:, (summary.scatter[0] >= 0) & (summary.scatter[0] <= 4)]
-    interval = Series("prediction interval", U, np.nan * U, np.maximum(summary.mean - reach, 0), summary.mean + reach)
+    lower, upper = np.maximum(summary.mean - half_width, 0), summary.mean + half_width
+    interval = Series("prediction interval", U, np.nan * U, lower, upper)  # a band with no curve
     return replace(panel, series=[*panel.series, interval, Series("samples", shown[0], shown[1], style="scatter")])
 
 
@@ -69,22 +71,16 @@ def _on_one_scale(panels: Sequence[Panel | None], *, from_zero: bool) -> list[Pa
 
 
 def _errors(runs: Sequence[tuple[str, Cells, Summary]]) -> Table:
-    return Table(
-        "The mean of |estimate - truth| over 0 ≤ u ≤ 4.",
-        ["function", "h (cells)", "ε (cells)", "error", "standard error", "error / mean truth"],
-        [
-            [_symbol(sigma), *cells, one.error, _rounded(one.standard_error), _share(one.error / truth(sigma).mean())]
-            for sigma, cells, one in runs
-        ],
-    )
-
-
-def _rounded(value: float, spec: str = ".2g") -> Number | None:
-    return Number(float(value), f"{value:{spec}}") if math.isfinite(value) else None
+    rows: list[list[Cell]] = []
+    for sigma, cells, one in runs:
+        relative = one.error / truth(sigma).mean()
+        rows.append([_symbol(sigma), *cells, one.error, rounded(one.standard_error, ".2g"), _share(relative)])
+    headers = ["function", "h (cells)", "ε (cells)", "error", "standard error", "error / mean truth"]
+    return Table("The mean of |estimate - truth| over 0 ≤ u ≤ 4.", headers, rows)
 
 
 def _share(value: float, sign: str = "") -> Number | None:
-    return _rounded(value, f"{sign}.1%")
+    return rounded(value, f"{sign}.1%")
 
 
 def _figure_1(design: Design, summaries: Summaries) -> Section:
@@ -189,6 +185,7 @@ def _table_6(design: Design, summaries: Summaries) -> Section:
 
 
 def in_table_order(found: Mapping[Cells, Summary]) -> list[tuple[Cells, Summary]]:
+    """By eps and then by h, as in the paper's Table 4."""
     return sorted(found.items(), key=lambda item: item[0][::-1])
 
 
@@ -208,7 +205,7 @@ def table_4(found: Mapping[Cells, Summary]) -> Table:
         ["ε (cells)", "h (cells)", "error", "standard error", "paper", "difference"],
         [
             [
-                *(*cells[::-1], _rounded(one.error, ".5f"), _rounded(one.standard_error)),
+                *(*cells[::-1], rounded(one.error, ".5f"), rounded(one.standard_error, ".2g")),
                 *(TABLE_4.get(cells), _share(shares.get(cells, math.nan), "+")),
             ]
             for cells, one in in_table_order(found)
@@ -221,7 +218,7 @@ def _table_4(design: Design, summaries: Summaries) -> Section:
     worst = max(TABLE_4, key=lambda cells: abs(differences(found)[cells]))
     one, gain = found[worst], design.gain(worst)
     rows: list[list[Cell]] = [
-        [name, _rounded(one.errors[n], ".5f"), _share(differences(found, n)[worst], "+"), agreeing(found, n)]
+        [name, rounded(one.errors[n], ".5f"), _share(differences(found, n)[worst], "+"), agreeing(found, n)]
         for n, name in enumerate(READINGS)
     ]
     readings = Table(
@@ -229,6 +226,7 @@ def _table_4(design: Design, summaries: Summaries) -> Section:
         ["reading", "error", "difference", f"entries within {AGREEMENT:.0%}"],
         rows,
     )
+    # The difference of two equally precise figures has sqrt(2) times the standard error of one.
     distance = abs(one.error - TABLE_4[worst]) / (math.sqrt(2) * one.standard_error)
     text = (
         f"**{agreeing(found)} of the paper's {len(TABLE_4)} entries are within {AGREEMENT:.0%}.** "

@@ -120,6 +120,7 @@ def _for_print(chart: Chart) -> _Layout:
 
 
 def _figure(chart: Chart, layout: _Layout) -> Figure:
+    """Place the panels and legends by hand. Lengths are in inches, from the bottom left corner."""
     columns, cell_width, axes_height, scale = layout
     rows = max(1, math.ceil(len(chart.panels) / columns))
     axes_width = cell_width - _LEFT - _RIGHT
@@ -264,6 +265,7 @@ def _base(samples: Sequence[ArrayLike]) -> int:
 
 
 def _placed(values: ArrayLike, base: int | None) -> Array:
+    """Where `values` lie on an axis: at their logarithms if it has a `base`. What cannot be drawn is NaN."""
     placed = np.asarray(values, float)
     if base:
         placed = np.log(placed) / math.log(base)
@@ -271,6 +273,7 @@ def _placed(values: ArrayLike, base: int | None) -> Array:
 
 
 def _ticks(axis: Axis, base: int | None) -> None:
+    """A long log axis is marked at powers of its base, a shorter at 1, 2 and 5, and the shortest as if linear."""
     axis.set_minor_locator(NullLocator())
     low, high = sorted(axis.get_view_interval())
     if base is None:

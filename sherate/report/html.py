@@ -27,7 +27,8 @@ BADGES = {
 }
 _VERDICTS = {badge: verdict for verdict, badge in BADGES.items()}
 _SHORT_CELL, _PROSE_CELL = 24, 50  # letters
-_OPEN_ROWS = 14
+_OPEN_ROWS = 14  # a longer table is folded
+_PIXELS_AN_INCH = 115  # at which a figure is shown
 # Where a browser would set latex2mathml's output otherwise than TeX: slashes and bars, a sign, \sin, \sim, a prime.
 _AS_IN_TEX = (
     (r"<mo(?=[^>]*>&#x0(?:002F|007C|2016);<)", '<mo lspace="0" rspace="0"'),
@@ -47,7 +48,7 @@ def to_html(markdown: str, images: Mapping[str, bytes]) -> str:
         content = images.get(str(token.attrs["src"]))
         if content is None:
             return description
-        width, height = (round(pixels * 115 / DPI) for pixels in Image.open(io.BytesIO(content)).size)
+        width, height = (round(pixels * _PIXELS_AN_INCH / DPI) for pixels in Image.open(io.BytesIO(content)).size)
         # On a phone a figure of many panels scrolls sideways, so that its labels stay readable.
         least = f' style="min-width:{round(0.7 * width)}px"' if width > 700 else ""
         source = f"data:image/png;base64,{base64.b64encode(content).decode()}"

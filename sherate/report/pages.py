@@ -84,6 +84,7 @@ def _for_code_hosts(markdown: str) -> str:
     def guarded(match: re.Match[str]) -> str:
         return f"$`{match[1]}`$" if match[1] and re.search(r"\\[^a-zA-Z]|[*<]|\W_", match[1]) else match[0]
 
+    # Indented code, escapes, code spans and displayed formulas are matched first, and so are left alone.
     return re.sub(r"(?m)^    .*|\\.|`[^`\n]*`|\$\$[^$]*\$\$|\$([^$\n]+)\$", guarded, markdown)
 
 

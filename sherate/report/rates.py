@@ -95,7 +95,8 @@ def error_panel(study: RateStudy, title: str) -> Panel:
 
 def rate_chart(study: RateStudy, name: str = "rate") -> Chart:
     panels, one = [error_panel(study, "Error")], study.central_fit
-    if one.smoothing_fit is not None and one.normalization.min() > 1e-12 * one.fit.error.max():
+    has_normalization = one.normalization.min() > 1e-12 * one.fit.error.max()  # more than rounding
+    if one.smoothing_fit is not None and has_normalization:
         parts = [Series(part, one.fit.h, getattr(one, part)) for part in ("normalization", "smoothing")]
         title = f"Its parts, p = {one.p:g}"
         panels.append(Panel(title, "h", "Lᵖ norm", [error_series(one, "total"), *parts], log_x=True, log_y=True))

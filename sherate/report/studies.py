@@ -51,12 +51,13 @@ def grid_table(labels: Sequence[str], studies: Sequence[RateStudy]) -> Table:
     """A sigma that all the settings share is named once, in the caption, so that the table fits a printed page."""
     first, sigma = exponent_table(studies[0]), settings_text({"sigma": studies[0].settings.sigma})
     shared = all(label.startswith(f"{sigma}, ") for label in labels)
+    prefix, caption = (f"{sigma}, ", f"{first.caption}, for {sigma}") if shared else ("", first.caption)
     rows: list[list[Cell]] = [
-        [Link(label.removeprefix(f"{sigma}, " * shared), _heading(number, label)), *row]
+        [Link(label.removeprefix(prefix), _heading(number, label)), *row]
         for number, (label, study) in enumerate(zip(labels, studies, strict=True), 1)
         for row in exponent_table(study).rows
     ]
-    return Table(first.caption + f", for {sigma}" * shared, ["setting", *first.headers], rows)
+    return Table(caption, ["setting", *first.headers], rows)
 
 
 def inconclusive_lines(labels: Sequence[str], studies: Sequence[RateStudy]) -> list[str]:
@@ -97,5 +98,5 @@ def _amounts(difference: Difference) -> list[Cell]:
 
 
 def _as_ratio(log: float) -> str:
-    ratio = math.exp(min(log, 700))
+    ratio = math.exp(min(log, 700))  # exp overflows a little above this
     return f"{100 * (ratio - 1):+.3g}%" if ratio < 2 else f"{ratio:.3g} times"

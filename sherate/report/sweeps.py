@@ -1,7 +1,7 @@
 """A sweep: rate studies that differ only in rho, in beta or in p, as one plot of the exponent against it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,16 +44,17 @@ class Sweep:
         settings = self.studies[0].settings
         if self.axis == "beta":
             beta = None if value == 1 else value
-            return replace(
-                settings, beta=beta, rho=theorem_rho(scale_free(beta)) if self.theorems_rho else settings.rho
-            )
+            rho = theorem_rho(scale_free(beta)) if self.theorems_rho else settings.rho
+            return replace(settings, beta=beta, rho=rho)
         return replace(settings, rho=value) if self.axis == "rho" else settings
 
     def theory(self, value: float, p: float | None) -> float:
+        """The sharp exponent at this `value` of the axis, or NaN where theory gives none."""
         found = predicted_exponent(self.settings_at(value), p or value, self.studies[0].smoothness)
         return math.nan if found is None else found
 
     def span(self) -> Array:
+        """The values of the axis at which the theory's curve is drawn."""
         values = [value for line in self.points().values() for value, _ in line]
         values += _RHO_SHOWN if self.axis == "rho" else ()
         return np.linspace(min(values), max(values), _CURVE_POINTS)
@@ -105,6 +106,7 @@ def sweeps(studies: Sequence[RateStudy]) -> list[Sweep]:
 
 
 def _groups(studies: Sequence[RateStudy], axis: str, *following: str) -> Iterator[list[RateStudy]]:
+    """Yield each set of studies that differ in `axis`, and otherwise only in the settings `following` it."""
     groups: dict[str, list[RateStudy]] = {}
     for study in studies:
         held = [value for name, value in vars(study.settings).items() if name not in (axis, *following, *_FREE)]
@@ -125,9 +127,9 @@ def sweep_sections(studies: Sequence[RateStudy]) -> list[Section]:
             caption = (
                 f"The exponent against {symbol}. Points are measured over finite levels, with 95% bars where they are "
                 "sampled; the theory's curve is the limit as h tends to 0."
-                + " White noise is drawn at β = 1."
-                * (axis == "beta")
             )
+            if axis == "beta":
+                caption += " White noise is drawn at β = 1."
             chart = Chart(name, caption, list(map(_panel, drawn)), columns=min(len(drawn), 2))
             text = "\n".join(f"- {literal(sweep.summary)}" for sweep in drawn)
             sections.append(Section(f"The exponent against {axis}", text, [_table(along, name)], [chart]))
@@ -151,39 +153,48 @@ def _table(along: Sequence[Sweep], name: str) -> Table:
 
 
 def _panel(sweep: Sweep) -> Panel:
-    symbol, lines = _SYMBOLS[sweep.axis], sweep.points()
+    bests = {p: sweep.best(p) for p in sweep.points()}
+    span = np.union1d(sweep.span(), [best[0] for best in bests.values() if best])  # so that a corner is drawn sharp
+    series = [*_measured_series(sweep), *_theory_series(sweep, span, bests), _claim_series(sweep, span)]
+    return Panel(sweep.label, _SYMBOLS[sweep.axis], "exponent of the Lᵖ error", series)
+
+
+def _measured_series(sweep: Sweep) -> Iterator[Series]:
     measured = {}
-    for p, line in lines.items():
+    for p, line in sweep.points().items():
         points = [(value, one.fit.exponent, *one.interval, one.verdict == Verdict.INCONCLUSIVE) for value, one in line]
         measured[p] = np.array(points).T
-    bests = {p: sweep.best(p) for p in lines}
-    span = np.union1d(sweep.span(), [best[0] for best in bests.values() if best])
-    theory = {p: np.array([sweep.theory(value, p) for value in span]) for p in lines}
-
-    series = []
-    for ps, _, values in _merged(measured):
+    for suffix, _, values in _merged(measured):
         # An inconclusive slope may lie far from the limit and yet have short bars, so it must not look like the others.
-        for inconclusive, name in enumerate(("measured", "inconclusive")):
+        for name, inconclusive in ("measured", False), ("inconclusive", True):
             x, y, low, high = values[:-1, values[-1] == inconclusive]
-            series += [Series(f"{name}{ps}", x, y, low, high, "points")] if x.size else []
-    for ps, p, values in _merged(theory):
+            if x.size:
+                yield Series(f"{name}{suffix}", x, y, low, high, "points")
+
+
+def _theory_series(
+    sweep: Sweep, span: Array, bests: Mapping[float | None, tuple[float, float] | None]
+) -> Iterator[Series]:
+    theory = {p: np.array([sweep.theory(value, p) for value in span]) for p in bests}
+    for suffix, p, values in _merged(theory):
         if np.isfinite(values).any():
-            series.append(Series(f"theory{ps}", span, values, style="truth"))
+            yield Series(f"theory{suffix}", span, values, style="truth")
         if best := bests[p]:
-            label = f"theory's best{ps}: {fraction_text(best[1])} at {symbol} = {fraction_text(best[0])}"
-            series.append(Series(label, [best[0]], [best[1]], style="mark"))
+            where = f"{_SYMBOLS[sweep.axis]} = {fraction_text(best[0])}"
+            label = f"theory's best{suffix}: {fraction_text(best[1])} at {where}"
+            yield Series(label, [best[0]], [best[1]], style="mark")
+
+
+def _claim_series(sweep: Sweep, span: Array) -> Series:
     # The paper's bound for white noise is not the limit of its bound for Riesz noise, so the curve stops short of it.
     inside = span[span < 1] if sweep.axis == "beta" else span
     at = [sweep.settings_at(value) for value in inside]
     claims = [one.claimed or claimed_exponent(one.noise, one.rho or math.nan) for one in at]
-    series.append(
-        Series("the paper's claim" if at[0].claimed is None else "claimed", inside, claims, style="reference")
-    )
-    return Panel(sweep.label, symbol, "exponent of the Lᵖ error", series)
+    return Series("the paper's claim" if at[0].claimed is None else "claimed", inside, claims, style="reference")
 
 
 def _merged(lines: dict[float | None, Array]) -> list[tuple[str, float | None, Array]]:
-    """Draw as one the lines that would lie on top of each other. Return the end of each one's label, a p, and it."""
+    """Group the lines that would lie on top of each other. Return each group's suffix to a label, first p and line."""
     groups: list[tuple[list[float | None], Array]] = []
     for p, values in lines.items():
         for ps, known in groups:

@@ -39,6 +39,11 @@ _TEX = (
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030b\u030c\u0327", "`'^~\"rHvc", strict=True))
 
 
+def rounded(value: float, spec: str) -> Number | None:
+    """A cell that shows `value` in the format `spec`, and is empty if it is not finite."""
+    return Number(float(value), f"{value:{spec}}") if math.isfinite(value) else None
+
+
 def is_numeric(table: Table, column: int) -> bool:
     """Whether a column holds numbers only, and so is set flush right."""
     cells = (row[column] for row in table.rows)

@@ -46,7 +46,10 @@ def read_baseline(path: Path) -> dict[Figure, Measure]:
 
 
 def measures(record: Mapping[str, Any]) -> dict[Figure, Measure]:
-    """Return the figures of a result. Of runs that differ only in seed or paths, the second's are marked, and so on."""
+    """Return the figures of a result.
+
+    Settings that differ only in seed or paths are one problem, so later ones' figures are named "(run 2)" and so on.
+    """
     found: dict[Figure, Measure] = {}
     for entries, figures in ((record["fits"], _fit_figures), (record["raw_means"], _mean_figures)):
         repeats: dict[Figure, int] = {}

@@ -70,6 +70,7 @@ class Baseline:
         old, shifts = self._measures, compare(self._measures, now)
         differences = [self._difference(figure, shift) for figure, shift in shifts.items() if shift.moved]
         # A figure with nothing to hold it to must not pass in silence. One row for each setting says enough.
+        # Reversed, so that the first figure of each problem is the one that stays.
         new = {figure.problem: figure for figure in reversed(list(now)) if figure not in old}.values()
         lost = {figure.problem: figure for figure in reversed(list(old)) if figure not in now}.values()
         differences += [Difference(self._labels[one.problem], one.name, None, now[one].value) for one in new]

@@ -75,6 +75,9 @@ class ModuleCode:
             raise InputError(f"A worker has another version of {self.name!r}; update it there and restart the workers.")
 
 
+_seen: dict[str, tuple[ModuleSpec | None, ModuleCode]] = {}
+
+
 def module_code(module: str) -> ModuleCode:
     loaded = import_module(module)
     # A worker that imported the module before it was edited keeps the old digest. A reload makes a new spec.
@@ -89,13 +92,11 @@ def module_code(module: str) -> ModuleCode:
     return _seen[module][1]
 
 
-_seen: dict[str, tuple[ModuleSpec | None, ModuleCode]] = {}
-
-
 def _code_files(package: str, root: Path) -> set[Path]:
+    """The files of `package`, and of all that it imports from `root`, unless `root` holds the installed packages."""
     files: set[Path] = set()
     names = [package]
-    for name in names:
+    for name in names:  # which grows as imports are found
         candidates = *root.glob(f"{name}.*"), *root.glob(f"{name}/**/*")
         found = {file for file in candidates if file.suffix in (".py", *_COMPILED)}
         files |= found

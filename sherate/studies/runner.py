@@ -46,7 +46,7 @@ def run_all(
             # afresh, and its pieces are stored under the digest of what comes out.
             trials = [(job, executor.submit(job.task.trial)) for job in jobs if job.task.modules]
             for job, trial in trials:
-                job.behaviour = arrays_digest(trial.result())
+                job.trial_digest = arrays_digest(trial.result())
         _compute(((job, index) for job in jobs for index in job.missing(folder)), executor)
     return [job.result for job in jobs]
 
@@ -94,7 +94,7 @@ class _Job(Generic[Result]):
 
     def __init__(self, work: Work[Result], advance: Callable[[float], None]) -> None:
         self.task = _Task(work, own_code(), tuple(map(module_code, work.modules())))
-        self.behaviour = ""
+        self.trial_digest = ""  # of what the user's code makes of a fixed input, if the work calls any
         self._work, self._costs, self._advance = work, work.costs(), advance
         self._pieces: dict[int, Piece] = {}
         self._store: PieceStore | None = None
@@ -103,7 +103,7 @@ class _Job(Generic[Result]):
         """Take up the pieces saved in `folder`, and yield the indices of the others."""
         if folder is not None and (identity := self._work.identity()) is not None:
             code = [(module.sources, module.compiled) for module in self.task.modules]
-            key = digest(type(self._work).__name__, identity, self.task.own_code, code, self.behaviour)
+            key = digest(type(self._work).__name__, identity, self.task.own_code, code, self.trial_digest)
             self._store = PieceStore(folder, key)
         for index in range(len(self._costs)):
             if self._store and (piece := self._store.load(index)) is not None:
@@ -123,6 +123,7 @@ class _Job(Generic[Result]):
 
 
 def _compute(missing: Iterable[tuple[_Job[Any], int]], executor: Executor) -> None:
+    """Run each job's missing pieces, at most `_IN_FLIGHT` at a time, and save each as soon as it finishes."""
     missing = iter(missing)
     pending: dict[Future[Piece], tuple[_Job[Any], int]] = {}
     finished: SimpleQueue[Future[Piece]] = SimpleQueue()
@@ -132,7 +133,7 @@ def _compute(missing: Iterable[tuple[_Job[Any], int]], executor: Executor) -> No
                 future = executor.submit(job.task.run, index)
                 pending[future] = job, index
                 future.add_done_callback(finished.put)
-                if not finished.empty():
+                if not finished.empty():  # save it before submitting more
                     break
             if not pending:
                 return

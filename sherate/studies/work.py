@@ -12,7 +12,7 @@ from sherate.rates.study import Plan, RateStudy, combine, plan, run_piece
 Piece = dict[str, Array]
 Result = TypeVar("Result")
 
-_TRIAL_SECONDS = 2.0
+_TRIAL_SECONDS = 2.0  # of one core; a trial is run again at every resumption, so it must be short
 
 
 class Work(ABC, Generic[Result]):

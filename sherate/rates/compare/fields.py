@@ -63,8 +63,8 @@ class Fields:
         low, high = np.median(np.quantile(values.reshape(_PILOT_PATHS, -1), [_TAIL, 1 - _TAIL], axis=1), axis=1)
         if not high > low:
             raise InputError(f"The field stays at u = {low:g}, so there is no curve; give another sigma or u0.")
-        digits = 1 - math.floor(math.log10(high - low))
-        return round(float(low), digits) + 0.0, round(float(high), digits)
+        digits = 1 - math.floor(math.log10(high - low))  # two significant digits of the width
+        return round(float(low), digits) + 0.0, round(float(high), digits)  # adding 0 turns -0 into 0
 
 
 @contextmanager

@@ -62,8 +62,8 @@ def as_curve(name: str, returned: Any, at: Array) -> Curve:
         parts = (values, returned.lower, returned.upper) if np.size(values) else (nothing,) * 3
         if np.size(values) and not np.array_equal(returned.u, at):
             raise InputError(f"method {name!r} estimated at other values of u than it was given; pass on at=at.")
-        details = {"rejected": float(not returned.fits) if hasattr(returned, "fits") else math.nan}
-        details |= {"diffusivity": getattr(returned, "diffusivity", None) or math.nan}
+        details["rejected"] = float(not returned.fits) if hasattr(returned, "fits") else math.nan
+        details["diffusivity"] = getattr(returned, "diffusivity", None) or math.nan
     else:
         parts = returned if isinstance(returned, tuple) else (returned, nothing, nothing)
     if len(parts) != 3 or any(np.shape(part) != at.shape or np.asarray(part).dtype.kind not in "iuf" for part in parts):
@@ -84,7 +84,7 @@ def _unmasked(values: Any) -> Array:
 def _regressed(function: Method, field: Field, at: Array) -> Any:
     """Apply `function` with the least window that the field resolves, h = eps = dx, as the paper's method does."""
     h = field.dx
-    length = math.ceil((h + h**2) / field.dt - 1e-6) + 1
+    length = math.ceil((h + h**2) / field.dt - 1e-6) + 1  # frames from t0 to t0 + eps + h^2
     starts = range(0, field.frames - length + 1, max(1, length // _OVERLAP))
     if len(starts) < _LEAST_GROUPS:
         raise InputError(f"The field is too short for windows of length {h:g}; raise t_end or nx.")
@@ -103,5 +103,6 @@ def _regressed(function: Method, field: Field, at: Array) -> Any:
             u.append(frames[start][inner].flatten())
             estimates.append(found[inner].ravel())
     # Stretches of time that are long beside a window are nearly independent, so a few paths are cut into such.
-    groups = np.arange(len(u)) * (field.paths * math.ceil(_LEAST_GROUPS / field.paths)) // len(u)
+    stretches = field.paths * math.ceil(_LEAST_GROUPS / field.paths)
+    groups = np.arange(len(u)) * stretches // len(u)
     return regress(np.array(u), np.array(estimates), at=at, groups=groups[:, None])

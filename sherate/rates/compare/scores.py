@@ -152,6 +152,7 @@ def common_reach(curves: Sequence[Curves]) -> Array:
 
 
 def score(trial: Trial, curves: Curves, truth: Array, reached: Array) -> Score:
+    """The figures of the module's formulas over the `reached` values of u, whole and without each replicate."""
     count = len(curves.sigma_sq)
     errors = (curves.sigma_sq - truth)[:, reached] if curves.complete else np.full((count, 1), np.nan)
     has_band = curves.complete and np.isfinite(curves.lower).any()
@@ -182,7 +183,7 @@ def line(scores: Sequence[Score], method: str, against: str) -> tuple[int, list[
 
 
 def exponents(scores: Sequence[Score]) -> list[Exponent]:
-    """Fit each part that is seen at every size that the method accepted. Dropping sizes would select on noise."""
+    """Fit each part that is clear of 0 at every size that the method accepted. Dropping sizes would select on noise."""
     found = []
     for method in dict.fromkeys(one.method for one in scores):
         for against in ("nx", "paths"):
