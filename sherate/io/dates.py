@@ -21,13 +21,34 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 _FORMS = "Ymd dmY mdY ymd dmy mdy dbY bdY Ybd dby ybd bdy Ym mY bY Yb by yb bd db"  # strptime's letters
-_DAY = 86400.0
+_HOUR, _DAY = 3600.0, 86400.0
 
 
 def seconds(text: Any, form: str | None) -> Array:
     """Seconds from the earliest in a Series of strings, or NaN. `form` is the user's --date-format."""
     codes, distinct = pd.factorize(text)
-    text = pd.Series(distinct, dtype=object)
+    times = _seconds(pd.Series(distinct, dtype=object), codes, form)
+    _require_full_clock(text, codes, times)
+    return times
+
+
+def _require_full_clock(text: Any, codes: Array, times: Array) -> None:
+    """Refuse a clock that shows only the hours 1 to 12 and, in rows that are otherwise in order, goes back by hours."""
+    steps = np.nan_to_num(np.diff(times))
+    steps *= np.sign(np.sign(steps).sum())  # the newest row may come first
+    is_new = codes[1:] > np.maximum.accumulate(codes[:-1])  # a long table may go through its times again at each site
+    back = np.flatnonzero(is_new & (steps < -_HOUR) & (steps > -_DAY / 2))
+    if back.size and np.sum(steps > 0) >= 2 * np.sum(steps < 0) and not text.str.contains(r"(?i)[ap]\.?m\b").any():
+        hours = text.str.extract(r"(\d+):")[0].dropna().astype(float)
+        if hours.size and hours.between(1, 12).all():
+            raise InputError(
+                f"The time goes from {text.iloc[back[0]]!r} to {text.iloc[back[0] + 1]!r}, as on a 12-hour clock "
+                "without AM or PM; save the times on a 24-hour clock, or sort the rows if they already are."
+            )
+
+
+def _seconds(text: Any, codes: Array, form: str | None) -> Array:
+    """`text` holds each distinct cell once, and `codes` says which is in each row."""
     if form not in (None, "%H:%M", "%M:%S"):
         try:
             if "%f" not in form and (digits := re.fullmatch(r"\d+\.?(\d*)", pd.Timestamp(0).strftime(form))):
@@ -46,11 +67,11 @@ def seconds(text: Any, form: str | None) -> Array:
 
 def unpacked(values: Array) -> Any:
     """The text of numbers that are all dates such as 20210303 or 202103031430, or else None."""
-    known = values[np.isfinite(values)]
-    for scale in 1, 1e4, 1e6:
-        if known.size and known.min() >= 1800e4 * scale and known.max() < 2200e4 * scale and not np.any(known % 1):
+    least, most = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
+    for scale in 1, 1e4, 1e6:  # the day alone, with hhmm, and with hhmmss
+        if least >= 1800e4 * scale and most < 2200e4 * scale and not np.any(values % 1 > 0):
             text = pd.Series(values).map("{:.0f}".format).str.replace(r"^(\d{8})", r"\1 ", regex=True).str.strip()
-            return text if np.isfinite(_parsed(text.str.slice(0, 8), "%Y%m%d")).sum() == known.size else None
+            return text if np.all(np.isnan(_parsed(text.str.slice(0, 8), "%Y%m%d")) == np.isnan(values)) else None
     return None
 
 
@@ -68,10 +89,10 @@ def _clock(parts: Any) -> Array:
     """The time of day, less the zone's offset. 24:00 is the next midnight."""
     names = ["days", "hour", "minute", "second", "zone_hour", "zone_minute"]
     days, hour, minute, second, zone_hour, zone_minute = parts[names].astype(float).fillna(0).to_numpy().T
-    hour = np.where(parts["half"].isna(), hour, hour % 12 + 12 * parts["half"].isin(["pm", "PM", "Pm"]))
-    zone = np.where(parts["sign"] == "-", -1, 1) * (3600 * zone_hour + 60 * zone_minute)
+    hour = np.where(parts["half"].isna(), hour, hour % 12 + 12 * parts["half"].fillna("").str.lower().eq("pm"))
+    zone = np.where(parts["sign"] == "-", -1, 1) * (_HOUR * zone_hour + 60 * zone_minute)
     fraction = parts["fraction"].fillna("0").str.replace(",", ".").astype(float).to_numpy()
-    return np.asarray(_DAY * days + 3600 * hour + 60 * minute + second + fraction - zone)
+    return np.asarray(_DAY * days + _HOUR * hour + 60 * minute + second + fraction - zone)
 
 
 def _without_dates(parts: Any, codes: Array, text: Any, form: str | None) -> Array:
@@ -81,7 +102,7 @@ def _without_dates(parts: Any, codes: Array, text: Any, form: str | None) -> Arr
         parts = parts.assign(hour=parts["hour"].str.slice(0, 0) + "0", minute=parts["hour"], second=parts["minute"])
         form = "%M:%S"
     clock = np.where(parts[["days", "hour"]].isna().all(axis=1), np.nan, _clock(parts))[codes]
-    known, turn = np.isfinite(clock), 3600 if form == "%M:%S" else _DAY
+    known, turn = np.isfinite(clock), _HOUR if form == "%M:%S" else _DAY
     steps = np.diff(clock[known])
     # A long table may start again at each site; only a step that fits the rhythm crosses midnight.
     rhythm = np.median(np.abs(steps[steps != 0])) if steps.any() else 0

@@ -3,12 +3,15 @@
 import csv
 import io
 import re
-from collections import Counter
+import warnings
 from collections.abc import Iterable, Sequence
-from itertools import islice, pairwise
+from itertools import islice, pairwise, zip_longest
+from pathlib import Path
+from statistics import mode
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from sherate._util.errors import InputError, require_memory
 from sherate.io.cells import MISSING_WORDS, SPREADSHEET_ERRORS, decimal_mark, kind_of
@@ -18,45 +21,55 @@ from sherate.io.tables import Sheet, from_sheet
 MAX_COLUMNS = 20_000
 MAX_PREAMBLE = 200  # lines above the data
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}  # the first that fits
-_SAMPLED_LETTERS, _SAMPLED_CELLS = 400, 20  # of a line
+_SAMPLED_LINES, _SAMPLED_CELLS = 30, 20  # enough to show the layout
 _COMMENT = re.compile(rf"(?!{'|'.join(SPREADSHEET_ERRORS)})(?:#|%|//).*")
 _NO_TABLE = f"The file has no rows of numbers in its first {MAX_PREAMBLE} lines; give a table with a row for each time."
 
 
-def from_text(text: bytes, options: Options) -> Recording:
-    """`text` is in UTF-8, and its lines end in a line feed."""
-    filled = (line for line in re.finditer(b".+", text) if not line[0].isspace())
-    found = list(islice(filled, MAX_PREAMBLE + 50))
-    head = [line[0].decode() for line in found]
-    scores = {delimiter: sum(_tabularity(line, delimiter) for line in head[-50::2]) for delimiter in _DELIMITERS}
-    delimiter = next(delimiter for delimiter, score in scores.items() if score >= 0.8 * max(scores.values()))
-    if any(len(line) > MAX_COLUMNS and len(_cells(line, delimiter)) > MAX_COLUMNS for line in head[-2:]):
-        raise InputError(f"The table is past the limit of {MAX_COLUMNS:,} columns; save the field as .npy.")
+def from_text(text: bytes, options: Options, path: Path | None = None) -> Recording:
+    """`text` is in UTF-8, and its lines end in a line feed. `path` is a file of the same bytes, if there is one."""
+    lines = _Lines(text)
+    filled = ((n, line) for n in range(lines.count) if (line := lines[n]).strip())
+    numbered = dict(islice(filled, MAX_PREAMBLE + _SAMPLED_LINES))
+    head = list(numbered.values())
+    scores = {each: sum(_tabularity(line, each) for line in head[-_SAMPLED_LINES::2]) for each in _DELIMITERS}
+    delimiter = next(each for each, score in scores.items() if score >= 0.8 * max(scores.values()))
     start, width = _first_data_row(head, delimiter)
     header, start = _header(head[:start], delimiter, width)
-    # Lines from all over the text; between commas, only a quoted number can hold one.
-    places = (text.rfind(b"\n", 0, at) + 1 for at in range(found[start].start(), len(text), 1 + len(text) // 200))
-    spread = (text[at : at + 5 * _SAMPLED_LETTERS].partition(b"\n")[0].decode(errors="ignore") for at in places)
-    sample = [line for line in (*head[start : start + 9], *spread) if ('"' if delimiter == "," else ",") in line]
-    cells = [cell for line in sample if not _COMMENT.match(line) for cell in _cells(line, delimiter)[:100]]
+    first = list(numbered)[start]
+    sample = [*head[start : start + 9], *(lines[n] for n in range(first, lines.count, 1 + lines.count // 200))]
+    hint = '"' if delimiter == "," else ","  # between commas, only a quoted number can hold one
+    cells = [cell for line in sample if hint in line for cell in _first_cells(line, delimiter, 100)]
     decimal = options.decimal or decimal_mark([*re.findall(r"\d+,\d+", " ".join(header or ())), *cells], delimiter)
-    frame = _parse(text, text.count(b"\n", 0, found[start].start()), head[:start], delimiter, decimal, width)
+    frame = _parse(lines, first, path, delimiter, decimal, width)
     note = f"The text is separated by {_DELIMITERS[delimiter]}" + (", with decimal commas." if decimal == "," else ".")
     return from_sheet(Sheet(frame, header, decimal, [note]), options)
+
+
+class _Lines:
+    """The lines of a text, by number. Splitting all of it would take as long as parsing it."""
+
+    def __init__(self, text: bytes) -> None:
+        self.letters = np.frombuffer(text, np.uint8)
+        self.starts = np.r_[0, 1 + np.flatnonzero(self.letters[:-1] == ord("\n")), len(text)]
+        self.count = len(self.starts) - 1
+
+    def __getitem__(self, n: int) -> str:
+        return self.letters[self.starts[n] : self.starts[n + 1]].tobytes().decode().rstrip("\n")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
     line = line.lstrip("#%/ ") if _COMMENT.match(line) and line[1:2] != delimiter.strip() else line
     line = " ".join(line.split()) if delimiter == " " else line
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+        return list(map(str.strip, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
     except csv.Error:
         return [line]
 
 
-def _first_cells(line: str, delimiter: str) -> list[str]:
-    cells = [] if _COMMENT.match(line) else _cells(line[:_SAMPLED_LETTERS], delimiter)
-    return (cells[:-1] if len(line) > _SAMPLED_LETTERS else cells)[:_SAMPLED_CELLS]
+def _first_cells(line: str, delimiter: str, most: int = _SAMPLED_CELLS) -> list[str]:
+    cells = [] if _COMMENT.match(line) else _cells(line[: 20 * most], delimiter)
+    return (cells[:-1] if len(line) > 20 * most else cells)[:most]  # the last may have been cut
 
 
 def _count(cells: Sequence[str], *kinds: str) -> int:
@@ -65,35 +78,42 @@ def _count(cells: Sequence[str], *kinds: str) -> int:
 
 def _tabularity(line: str, delimiter: str) -> float:
     """The share of numbers and dates among the cells that this delimiter cuts `line` into."""
-    kinds = Counter(map(kind_of, _first_cells(line, delimiter) if delimiter in line else []))
-    values = kinds["number"] + kinds["date"]
-    return values / (values + kinds["words"]) if values and values + kinds["blank"] > 1 else 0
+    kinds = list(map(kind_of, _first_cells(line, delimiter) if delimiter in line else []))
+    values = kinds.count("number") + kinds.count("date")
+    return values / (values + kinds.count("words")) if values and values + kinds.count("blank") > 1 else 0
 
 
 def _first_data_row(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     """Return where the data start, and their width. A row is data if its cells are of their columns' usual kinds."""
-    rows = [_first_cells(line, delimiter) for line in lines[-60:]]
-    later = [(line, row) for line, row in zip(lines[-60:], rows, strict=True) if _count(row, "number", "date") > 1]
-    later = later[len(later) // 3 :]
-    widths = sorted(len(_cells(line, delimiter)) for line, _ in later[-20:]) or [0]
+    later = [line for line in lines[-_SAMPLED_LINES:] if _count(_first_cells(line, delimiter), "number", "date") > 1]
+    rows = [_cells(line, delimiter) for line in later[len(later) // 3 :]]  # the earliest may be headings
+    widths = sorted(map(len, rows)) or [0]
     width = widths[-1 - len(widths) // 10]  # a row may lack its last, empty cells; a rare long one is a mistake
-    seen = Counter((n, kind) for _, row in later for n, kind in enumerate(map(kind_of, row)) if kind != "blank")
-    usual = {n: kind for n, kind in dict(pair for pair, _ in seen.most_common()[::-1]).items() if kind != "words"}
-    key, start = min(usual, default=0), 0
-    keys = pd.to_numeric(pd.Series([row[key].replace(",", ".") for _, row in later if row[key:]]), "coerce").dropna()
-    keyed = usual.get(key) == "date" or keys.is_monotonic_increasing or keys.is_monotonic_decreasing
-    for number, row in enumerate(_first_cells(line, delimiter) for line in lines if usual):
-        fits = {n: kind == usual[n] for n, kind in enumerate(map(kind_of, row)) if n in usual and kind != "blank"}
-        # A header of positions differs from data in its corner alone: a name, or nothing above a column of times.
-        corner = not fits.get(key, not keyed) and (keyed or not re.search(r"\d", "".join(row[key : key + 1])))
-        corner |= role_of("".join(row[:1])) == "time" and all(row[0] != other[0] for _, other in later[1:])
-        size = len(_cells(lines[number], delimiter)) if row else 0
-        lacks_corner = start == number and size == width - 1 == widths[0] - 1  # as R writes a header
-        if corner or lacks_corner or size <= min(width, 60) / 2 or 2 * sum(fits.values()) < len(fits):
+    if width > MAX_COLUMNS:
+        raise InputError(f"The table is past the limit of {MAX_COLUMNS:,} columns; save the field as .npy.")
+    columns = list(islice(zip_longest(*rows, fillvalue=""), _SAMPLED_CELLS))
+    usual = [mode([kind for kind in map(kind_of, column) if kind != "blank"] or ["words"]) for column in columns]
+    key, start = next((n for n, kind in enumerate(usual) if kind != "words"), 0), 0
+    for number, line in enumerate(lines if rows else []):
+        row = [] if _COMMENT.match(line) else _cells(line, delimiter)
+        kinds = zip(map(kind_of, row), usual, strict=False)
+        fits = [kind == wanted for kind, wanted in kinds if kind != "blank" and wanted != "words"]
+        is_title = len(row) <= max(key, min(width, 60) / 2)
+        lacks_corner = start == number and len(row) == width - 1 == widths[0] - 1  # as R writes a header
+        names_time = row and role_of(row[0]) == "time" and row[0] not in columns[0][1:]
+        if is_title or lacks_corner or names_time or 2 * sum(fits) < len(fits) or _is_corner(row[key], columns[key]):
             start = number + 1
-        elif 2 * len(fits) > len(usual):
+        elif 2 * len(fits) > len(usual) - usual.count("words"):
             return start, width
     raise InputError(_NO_TABLE)
+
+
+def _is_corner(cell: str, column: Sequence[str]) -> bool:
+    """A header of positions differs from data in its first cell alone: a name, or nothing above a column of times."""
+    below = pd.to_numeric(pd.Series(column).str.replace(",", "."), "coerce").dropna()
+    if below.is_monotonic_increasing or below.is_monotonic_decreasing:
+        return kind_of(cell) != mode(kind_of(other) for other in column if other)
+    return kind_of(cell) == "words" and not re.search(r"\d", cell)
 
 
 def _header(lines: Sequence[str], delimiter: str, width: int) -> tuple[list[str] | None, int]:
@@ -105,6 +125,7 @@ def _header(lines: Sequence[str], delimiter: str, width: int) -> tuple[list[str]
         return None, len(lines)
 
     def merit(n: int) -> tuple[int, ...]:
+        """Most distinct names; then known ones such as time; then words in the corner; then positions; then lowest."""
         named = sum(role_of(cell) is not None for cell in full[n][:9])
         return len(set(full[n]) - {""}), named, not re.search(r"\d", full[n][0]), named * _count(full[n], "number"), n
 
@@ -117,20 +138,19 @@ def _header(lines: Sequence[str], delimiter: str, width: int) -> tuple[list[str]
     return header, min(data, default=len(lines))
 
 
-def _parse(data: bytes, first: int, above: Sequence[str], delimiter: str, decimal: str, width: int) -> pd.DataFrame:
+def _parse(lines: _Lines, first: int, path: Path | None, delimiter: str, decimal: str, width: int) -> pd.DataFrame:
     """The lines from `first` on, indexed by their numbers, less blank lines, comments and repeats of the header."""
-    letters = np.frombuffer(data, np.uint8)
-    starts = np.r_[0, 1 + np.flatnonzero(letters[:-1] == ord("\n")), len(data)]
-    skip = re.compile("(?:{})(?:\n|$)".format("|".join([_COMMENT.pattern, "[ \t]*", *map(re.escape, above)])).encode())
-    suspects = np.flatnonzero(np.isin(letters[starts[:-1]], [*b"#%/ \t\n", *(line.encode()[0] for line in above)]))
-    skipped = [*range(first), *(n for n in suspects if n > first and skip.match(data, starts[n]))]
-    kept = np.delete(np.arange(len(starts) - 1), skipped)
+    above, starts = {lines[n] for n in range(first)} - {""}, lines.starts
+    openings = [*b"#%/ \t\n", *(line.encode()[0] for line in above)]
+    suspects = first + np.flatnonzero(np.isin(lines.letters[starts[first:-1]], openings))
+    skipped = [n for n in suspects if (line := lines[n]) in above or not line.strip() or _COMMENT.match(line)]
+    kept = pd.RangeIndex(first, lines.count).difference(skipped)
 
-    def refuse_ragged(lines: Iterable[int]) -> None:
-        for n in lines:
-            cells = _cells(line := data[starts[n] : starts[n + 1]].decode().rstrip("\n"), delimiter)
+    def refuse_ragged(numbers: Iterable[int]) -> None:
+        for n in numbers:
+            cells = _cells(lines[n], delimiter)
             is_short = delimiter == " " and len(cells) < width and _count(cells[:9], "number") > 1
-            if len(cells) > width or line.count('"') % 2 or is_short:
+            if len(cells) > width or lines[n].count('"') % 2 or is_short:
                 raise InputError(
                     f"Line {n + 1} has {len(cells):,} cells, or an open quote, where the table has {width:,}; "
                     "correct it, and write NaN for a missing value."
@@ -138,15 +158,21 @@ def _parse(data: bytes, first: int, above: Sequence[str], delimiter: str, decima
 
     refuse_ragged(kept[:1])  # pandas would cut a long first row short
     require_memory("The table", 48 * width * len(kept), "save the field as .npy")
-    pieces = (memoryview(data)[starts[a + 1] : starts[b]] for a, b in pairwise([-1, *skipped, len(starts) - 1]))
-    body = io.BytesIO(b"".join(pieces) if skipped[first:] else data)
-    body.seek(0 if skipped[first:] else starts[first])
-    layout = {"sep": delimiter.replace(" ", r"\s+"), "skipinitialspace": True, "decimal": decimal, "low_memory": False}
+    layout = {"sep": delimiter.replace(" ", r"\s+"), "decimal": decimal, "names": range(width), "index_col": False}
+    layout |= {"skipinitialspace": True, "na_values": MISSING_WORDS, "compression": None}
+    pieces = (lines.letters[starts[a + 1] : starts[b]] for a, b in pairwise([first - 1, *skipped, lines.count]))
     try:
-        frame = pd.read_csv(body, names=range(width), index_col=False, na_values=MISSING_WORDS, **layout)
+        frame = None
+        if path and not skipped and '"' not in "".join(above):  # pandas reads a file on several threads
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                frame = pd.read_csv(path, skiprows=first, **layout)
+        # It does so in pieces, which may disagree on whether a column is text.
+        if frame is None or any(infer_dtype(frame[n]) != "string" for n in np.flatnonzero(frame.dtypes == "O")):
+            frame = pd.read_csv(io.BytesIO(b"".join(pieces)), low_memory=False, **layout)
     except pd.errors.ParserError:
         refuse_ragged(kept)
         raise
     if len(frame) != len(kept) or (delimiter == " " and frame[width - 1].isna().any()):
         refuse_ragged(kept)  # between spaces, a value that is left out would shift its neighbours
-    return frame.set_axis(kept + 1)
+    frame.index = kept + 1
+    return frame

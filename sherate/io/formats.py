@@ -43,7 +43,7 @@ def _read_text(path: Path, options: Options) -> Recording:
         f"{path.name!r} is not {options.encoding or 'UTF-8'} text, and is in no format that sherate reads; "
         "if it is text, name its encoding with --encoding, such as cp1252 or utf-16."
     )
-    text = path.read_bytes()
+    text = stored = path.read_bytes()
     try:
         if options.encoding or not text.isascii():
             text = text.decode(options.encoding or "utf-8").removeprefix("\ufeff").encode()
@@ -51,7 +51,9 @@ def _read_text(path: Path, options: Options) -> Recording:
         raise refusal from error
     if b"\0" in text[:4096]:
         raise refusal
-    return from_text(text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text, options)
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return from_text(text, options, path if text == stored else None)
 
 
 def _read_compressed(open_packed: Callable[[Path], Any], path: Path, options: Options) -> Recording:

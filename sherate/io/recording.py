@@ -93,12 +93,10 @@ def name_and_unit(heading: str) -> tuple[str, str]:
 
 def role_of(name: str) -> Role | None:
     """What an axis or column of this name holds: "Time (s)", "valid_time" and "t_ms" are times; "t_0.5" is not."""
-    if re.fullmatch(r"Points[:_][012]", name):  # as ParaView exports x, y and z
-        return "space"
-    words = re.findall(r"[^\W\d_]+|\d+", name_and_unit(name)[0].lower())
-    if not words or any(word.isdigit() for word in words):
-        return None
-    return next((_ROLES[word] for word in words if word in _ROLES), None)
+    stem = name_and_unit(name)[0]
+    if re.search(r"\d", stem):
+        return "space" if re.fullmatch(r"Points[:_][012]", name) else None  # as ParaView exports x, y and z
+    return next((_ROLES[word] for word in re.findall(r"[^\W_]+", stem.lower()) if word in _ROLES), None)
 
 
 def listed(names: Sequence[object], most: int = 8) -> str:

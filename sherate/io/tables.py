@@ -1,11 +1,9 @@
 """A table as a field: wide, with a row for each time, or long, with a row for each value."""
 
-import dataclasses
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +16,8 @@ from sherate.io.recording import Dimension, Options, Recording, Role, choose_var
 from sherate.io.units import role_of_unit, seconds_in
 
 _LONG_COLUMNS, _FOOTER_ROWS = 16, 8  # at most
+_MOST_CLASHES = 0.05  # share of rows that may disagree about one time, as when clocks go back
+_ROUGHER = 3  # one field changes no more in one step than in several, so this ratio is far from chance
 _DATE_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _SERIAL_DAYS = (15e3, 80e3), (70e4, 76e4), (24e5, 25e5)  # the day counts of spreadsheets, MATLAB and astronomers
 _POSITION = re.compile(r"((?:(?<![^\W_])[-\u2212])?(?:\d+(?:[.,]\d+)?|\B\.\d+)(?:[eE][-+]?\d+)?)")
@@ -49,18 +49,19 @@ class Sheet:
         return cells.numbers(self.frame[column], self.decimal)[0]
 
     def repeats(self, column: int) -> bool:
+        """Whether its entries occur about twice or more, as the labels of a long table do."""
         return bool(self.frame[column].nunique() <= 0.6 * self.frame[column].count())
 
-    def counts(self, column: int) -> bool:
+    def counts_rows(self, column: int) -> bool:
         return bool(np.all(np.diff(self.numbers(column)[:1000]) == 1))
 
     def values(self, columns: list[int]) -> Array:
         """The numbers in `columns`, as [row, column]. Any other cell is refused."""
-        frame, parsed = self.frame[columns], {}
+        frame = self.frame[columns]
         for column, text in frame.select_dtypes(exclude="number").items():
-            parsed[column], wrong = cells.numbers(text, self.decimal)
+            values, wrong = cells.numbers(text, self.decimal)
             cells.refuse_cell(text, wrong, "a number")
-        frame = pd.DataFrame(dict(frame.items()) | parsed) if parsed else frame
+            frame.isetitem(columns.index(column), values)
         return np.asarray(frame.to_numpy(float, na_value=np.nan))
 
 
@@ -76,9 +77,8 @@ def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
 
 @np.errstate(over="ignore", invalid="ignore")  # a test of the layout may meet any numbers
 def from_sheet(sheet: Sheet, options: Options) -> Recording:
-    sheet.frame = sheet.frame.copy()  # joins the columns of one type, which makes all that follows faster
-    kinds = {column: "number" if count else "blank" for column, count in sheet.frame.count().items()}
-    kinds |= {c: cells.kind_of_column(text) for c, text in sheet.frame.select_dtypes(exclude=float).items()}
+    kinds = dict.fromkeys(sheet.frame, "number")
+    kinds |= {c: cells.kind_of_column(text) for c, text in sheet.frame.select_dtypes(exclude="number").items()}
     roles = sheet.roles
     words = {c for c in kinds if kinds[c] == "words" or (c not in roles and _IDENTITY.search(sheet.name(c)))}
     if options.dt is None and "date" not in kinds.values() and "time" not in map(roles.get, kinds.keys() - words):
@@ -87,14 +87,15 @@ def from_sheet(sheet: Sheet, options: Options) -> Recording:
     if ignored := [sheet.title(column) for column in sorted(kinds.keys() - columns)]:
         sheet.notes.append(f"Columns of words or identifiers are ignored: {listed(ignored)}.")
     for end in (0, -1):  # the margins of a spreadsheet
-        while columns and kinds[columns[end]] == "blank" and not sheet.name(columns[end]):
+        while columns and not sheet.name(columns[end]) and cells.kind_of_column(sheet.frame[columns[end]]) == "blank":
             columns.pop(end)
     if len(columns) < 2 or len(sheet.frame) < 2:
         raise InputError("The table has fewer than two rows or columns of numbers; a field needs times and sites.")
     time, columns = _time_column(sheet, columns, [column for column in columns if kinds[column] == "date"])
-    if "u" in options.axes if options.axes else _is_long(sheet, columns, time):
-        return _from_long(sheet, columns, time, options)
-    return _from_wide(sheet, columns, time, options)
+    if columns[2:] and sheet.counts_rows(columns[0]) and _labels_follow(sheet, columns, time):
+        time = None if time == columns.pop(0) else time
+    is_long = "u" in options.axes if options.axes else _is_long(sheet, columns, time)
+    return (_from_long if is_long else _from_wide)(sheet, columns, time, options)
 
 
 def _time_column(sheet: Sheet, columns: list[int], dated: list[int]) -> tuple[int | None, list[int]]:
@@ -107,21 +108,23 @@ def _time_column(sheet: Sheet, columns: list[int], dated: list[int]) -> tuple[in
     elif len(dated) > 1 and (clock := cells.as_text(sheet.frame[dated[1]])).str.match(r"\d+:").mean() > 0.5:
         day = cells.as_text(sheet.frame[dated[0]]).str.removesuffix(" 00:00:00")  # as a workbook holds a date
         sheet.frame[dated[0]] = (day + " " + clock).str.strip()
-    roles = sheet.roles
-    named = [column for column in columns if roles.get(column) == "time"]
+    named = [column for column in columns if sheet.roles.get(column) == "time"]
     if dated or len(named) > 1:  # beside another time, T is a temperature
         named = [column for column in named if sheet.title(column) != "T"]
     time = min(dated or named, key=lambda column: bool(_FRAMES.search(sheet.name(column))), default=None)
-    is_frames = time is None or (time == columns[0] and _FRAMES.search(sheet.name(time)))
-    is_worded = columns[2:] and re.fullmatch(r"\D+", sheet.name(columns[1]))
-    if is_frames and is_worded and sheet.counts(columns[0]) and _is_ruler(sheet.numbers(columns[1])):
-        return None, columns[1:]  # the second column labels the rows that the first only counts
-    columns = [column for column in columns if column == time or column not in (*dated, *named)]
-    if columns[2:] and columns[0] not in (time, *roles) and sheet.counts(columns[0]):
-        follows = time is not None or roles.get(columns[1]) == "space"
-        if follows or (len(columns) == 4 and sheet.repeats(columns[1]) and sheet.repeats(columns[2])):
-            columns.pop(0)  # it only counts the rows
-    return time, columns
+    sheet.frame = sheet.frame.drop(columns=[*set(dated) - {time}])
+    return time, [column for column in columns if column == time or column not in (*dated, *named)]
+
+
+def _labels_follow(sheet: Sheet, columns: list[int], time: int | None) -> bool:
+    """Whether other columns label the rows, so that a first one which counts them says nothing."""
+    first, second, third, *rest = columns
+    is_frames = time is None or (time == first and _FRAMES.search(sheet.name(first)))
+    if is_frames and re.fullmatch(r"\D+", sheet.name(second)) and _is_ruler(sheet.numbers(second)):
+        return True
+    if first == time or first in sheet.roles:
+        return False
+    return time is not None or second in sheet.roles or (len(rest) == 1 and all(map(sheet.repeats, (second, third))))
 
 
 def _is_long(sheet: Sheet, columns: list[int], time: int | None) -> bool:
@@ -136,8 +139,8 @@ def _is_long(sheet: Sheet, columns: list[int], time: int | None) -> bool:
     return sheet.repeats(time) and sum(map(sheet.repeats, columns)) > 1
 
 
-def _labels(sheet: Sheet, column: int, options: Options) -> tuple[Array, str]:
-    """The times or positions in a column, and their unit. Rows without one, such as totals, leave the sheet."""
+def _to_labels(sheet: Sheet, column: int, options: Options) -> str:
+    """Turn a column of times or positions into numbers, and return their unit. Rows without one leave the sheet."""
     text, name, unit = sheet.frame[column], sheet.name(column).lower(), "s"
     form = options.date_format or ("%H:%M" if "hh:mm" in name or options.dt else "%M:%S" if "mm:ss" in name else None)
     if text.dtype.kind in "Mm":
@@ -152,15 +155,15 @@ def _labels(sheet: Sheet, column: int, options: Options) -> tuple[Array, str]:
         elif not unit and "date" in name and any(low < np.fmin.reduce(labels) < high for low, high in _SERIAL_DAYS):
             exact, unit = 86400 * (labels - np.fmin.reduce(labels)), "s"  # six decimals of a day are 0.09 s
             labels = np.rint(exact) if np.allclose(exact, np.rint(exact), 0, 0.09, equal_nan=True) else exact
-    known = np.isfinite(labels)
-    if options.date_format or not known.any():
-        cells.refuse_cell(text, wrong & ~_is_footer(known), "a time in a known form", "give its own --date-format")
-    cells.refuse_cell(text, wrong & ~_is_footer(known), f"like the rest of {sheet.title(column)!r}")
-    if not known.all():
+    if not (known := np.isfinite(labels)).all():
+        if options.date_format or not known.any():
+            cells.refuse_cell(text, wrong & ~_is_footer(known), "a time in a known form", "give its own --date-format")
+        cells.refuse_cell(text, wrong & ~_is_footer(known), f"like the rest of {sheet.title(column)!r}")
         if dropped := list(sheet.frame[~known].dropna(how="all").index):
             sheet.notes.append(f"Lines without a time or position are ignored: {listed(dropped)}.".replace("'", ""))
-        sheet.frame = sheet.frame[known]
-    return labels[known], unit
+        sheet.frame, labels = sheet.frame[known].copy(), labels[known]
+    sheet.frame[column] = pd.Series(labels, sheet.frame.index, copy=False)
+    return unit
 
 
 def _is_footer(is_data: Array) -> Array:
@@ -168,31 +171,34 @@ def _is_footer(is_data: Array) -> Array:
     return np.asarray((np.arange(len(is_data)) > last) & (last >= max(0, len(is_data) - 1 - _FOOTER_ROWS)))
 
 
-def _from_long(sheet: Sheet, columns: list[int], time: int | None, options: Options) -> Recording:
+def _long_columns(
+    sheet: Sheet, columns: list[int], time: int | None, options: Options
+) -> tuple[dict[int, Role], list[int]]:
+    """The columns that label a row, with their roles, and those that may hold u."""
     if options.axes is not None:
         if len(options.axes) != len(columns):
             found = listed([sheet.title(column) for column in columns])
             raise InputError(f"The columns of numbers are {found}; give --axes a name for each, such as time,x,u.")
         keys = {c: role for c, name in zip(columns, options.axes, strict=True) if (role := role_of(name))}
-        values = [columns[options.axes.index("u")]]
-    elif sheet.header and time is None and not sheet.roles:
+        return keys, [columns[options.axes.index("u")]]
+    if sheet.header and time is None and not sheet.roles:
         raise InputError(f"No column of {listed(sheet.header)} is known as time; name them, as in --axes x,time,u.")
-    else:
-        rest = [c for c in columns if c != time and sheet.title(c) != options.variable]
-        keys = {c: role for c, role in sheet.roles.items() if c in rest and role != "time" and sheet.repeats(c)}
-        keys[next((c for c in rest if c not in keys), columns[0]) if time is None else time] = "time"
-        varying = [c for c in rest if c not in keys and np.any(sheet.numbers(c) != sheet.numbers(c)[0])]
-        if "space" not in keys.values() and len(varying) + bool(options.variable) > 1:
-            keys[min(varying, key=lambda column: sheet.frame[column].nunique())] = "space"
-        # A column such as "height" holds the field itself if nothing else can.
-        values = [c for c in columns if c not in keys and (c in varying or c not in rest)] or [max(keys)]
+    rest = [c for c in columns if c != time and sheet.title(c) != options.variable]
+    keys = {c: role for c, role in sheet.roles.items() if c in rest and role != "time" and sheet.repeats(c)}
+    keys[next((c for c in rest if c not in keys), columns[0]) if time is None else time] = "time"
+    varying = [c for c in rest if c not in keys and np.any(sheet.numbers(c) != sheet.numbers(c)[0])]
+    if "space" not in keys.values() and len(varying) + bool(options.variable) > 1:
+        keys[min(varying, key=lambda column: sheet.frame[column].nunique())] = "space"
+    # A column such as "height" holds the field itself if nothing else can.
+    return keys, [c for c in columns if c not in keys and (c in varying or c not in rest)] or [max(keys)]
+
+
+def _from_long(sheet: Sheet, columns: list[int], time: int | None, options: Options) -> Recording:
+    keys, values = _long_columns(sheet, columns, time, options)
     order = sorted(keys.keys() - values, key=lambda column: (("path", "time", "space").index(keys[column]), column))
-    units = dict.fromkeys(order, "")
-    for column in (column for column in order if keys[column] != "path"):
-        labels, units[column] = _labels(sheet, column, options)
-        sheet.frame = sheet.frame.copy(deep=False)
-        sheet.frame[column] = labels
-    sheet.frame = sheet.frame.dropna(subset=order)
+    units = {column: _to_labels(sheet, column, options) for column in order if keys[column] != "path"}
+    if paths := [column for column in order if keys[column] == "path"]:
+        sheet.frame = sheet.frame.dropna(subset=paths)
     places, along = zip(*(_distinct(sheet.frame[column], keys[column]) for column in order), strict=True)
     shape = tuple(map(len, along))
     sites = {sheet.title(c): size for c, size in zip(order, shape, strict=True) if keys[c] == "space"}
@@ -206,35 +212,31 @@ def _from_long(sheet: Sheet, columns: list[int], time: int | None, options: Opti
     require_memory("The field", 16 * math.prod(shape), "keep a part of it")
     titles = [sheet.title(column) for column in values]
     value = values[titles.index(choose_variable(titles, None if options.axes else options.variable, "column"))]
-    flat = _placed(sheet, np.ravel_multi_index(places, shape), sheet.values([value])[:, 0], math.prod(shape), [value])
-    dimensions = [Dimension(sheet.title(c), keys[c], labels, units[c]) for c, labels in zip(order, along, strict=True)]
+    _require_one_series(sheet, {column: keys[column] for column in order}, [value])
+    flat = _placed(sheet, np.ravel_multi_index(places, shape), sheet.values([value]), math.prod(shape))
+    dimensions = [Dimension(sheet.title(c), keys[c], at, units.get(c, "")) for c, at in zip(order, along, strict=True)]
     notes = [*sheet.notes, f"The table is long, and u is {sheet.title(value)!r}."]
     return Recording(flat.reshape(shape), dimensions, name_and_unit(sheet.name(value))[1], notes=notes, arranged=True)
 
 
 def _distinct(column: cells.Column, role: Role) -> tuple[Array, Array]:
     """Each row's place among the labels, and the labels. Rounding does not part 0.3 from 0.1 + 0.2."""
-    places, labels = pd.factorize(column.to_numpy(), sort=role != "path")
+    places, labels = pd.factorize(column.to_numpy(), size_hint=1024)  # by default it makes room for every row
     if role == "path":
         return places, np.arange(len(labels))
-    new = np.r_[True, np.diff(labels / 2) > 1e-14 * np.abs(labels / 2).max(initial=0)][: labels.size]
-    return (np.cumsum(new) - 1)[places], labels[new]
+    ordered = np.sort(labels)
+    kept = ordered[np.diff(ordered / 2, prepend=-np.inf) > 1e-14 * np.abs(labels / 2).max(initial=0)]
+    return places if np.array_equal(kept, labels) else (np.searchsorted(kept, labels, "right") - 1)[places], kept
 
 
-def _placed(sheet: Sheet, places: Array, rows: Array, count: int, own: Sequence[int]) -> Array:
+def _placed(sheet: Sheet, places: Array, rows: Array, count: int) -> Array:
     """Put each row in its place. Where two disagree about one place, as when clocks go back, neither is trusted."""
-    table = np.full((count, *rows.shape[1:]), np.nan)
+    table = np.full((count, rows.shape[1]), np.nan)
     table[places] = rows
     if np.bincount(places).max(initial=0) < 2:
         return table
-    differ = ~((table[places] == rows) | (np.isnan(table[places]) & np.isnan(rows))).reshape(len(rows), -1).all(1)
-    for column in (column for column in sheet.frame if differ.any() and column not in own and sheet.repeats(column)):
-        if not pd.MultiIndex.from_arrays([places, sheet.frame[column]]).has_duplicates:
-            raise InputError(
-                f"The column {sheet.title(column)!r} splits the table into {listed(sheet.frame[column].unique())}; "
-                "keep the rows of one, or name it 'path' for independent runs, or 'y' for a direction of space."
-            )
-    if differ.mean() > 0.05:
+    differ = ~np.isclose(table[places], rows, rtol=0, atol=0, equal_nan=True).all(axis=1)
+    if differ.mean() > _MOST_CLASHES:
         first, *_, last = sheet.frame.index[places == places[differ][0]]
         raise InputError(
             f"Lines {first} and {last} give different values for the same time; save the times with more digits, "
@@ -244,6 +246,29 @@ def _placed(sheet: Sheet, places: Array, rows: Array, count: int, own: Sequence[
     if differ.any():
         sheet.notes.append(f"Times that occur twice with different values are read as missing: {differ.sum():,}.")
     return table
+
+
+def _require_one_series(sheet: Sheet, keys: dict[int, Role], values: list[int]) -> None:
+    """Refuse a table that another column splits into series, which either share their times or take turns.
+
+    Series that take turns come back at even intervals, as a flag does not; and there u is far nearer to the series'
+    own last value than to the row before, as it is not on the same weekday.
+    """
+    time, *site = sorted(keys, key=lambda column: keys[column] != "time")
+    spare = sheet.frame.columns.difference([*keys, *values])
+    for column in (column for column in spare if sheet.frame[column].nunique() > 1 and sheet.repeats(column)):
+        u = pd.DataFrame(sheet.values(values), sheet.frame.index).mean(axis=1)
+        rows = sheet.frame[[*keys, column]].assign(u=u, all=0).dropna(subset="u").sort_values(time, kind="stable")
+        last, own = (rows.groupby([*site, by], dropna=False)[[time, "u"]].diff().abs() for by in ("all", column))
+        share = (last["u"][last[time] == 0] > 0).any() and not (own[time] == 0).any()
+        back = own[time] > last[time]
+        jumps = last["u"][back].median() > _ROUGHER * own["u"][back].median()
+        if share or (jumps and rows[back].groupby(column)[time].unique().map(_is_ruler).mean() >= 0.5):
+            other = "name it 'path' for independent runs, or 'y' for a direction of space"
+            raise InputError(
+                f"The column {sheet.title(column)!r} splits the table into {listed(rows[column].unique())}; keep the "
+                f"rows of one, or {other if share else 'delete the column if all its rows are of one field'}."
+            )
 
 
 def _from_wide(sheet: Sheet, columns: list[int], time: int | None, options: Options) -> Recording:
@@ -259,7 +284,7 @@ def _from_wide(sheet: Sheet, columns: list[int], time: int | None, options: Opti
         filled = np.flatnonzero(~np.isnan(values).all(axis=1))
         values = values[filled.min(initial=len(values)) : filled.max(initial=0) + 1]
     else:
-        labels, label_unit = _labels(sheet, key, options)
+        label_unit, labels = _to_labels(sheet, key, options), sheet.numbers(key)
         role = "time" if key == time else role_of(sheet.name(key)) or role_of_unit(label_unit)
         if role == "space" and across.role is None and across.labels is not None and options.axes is None:
             raise InputError(
@@ -267,11 +292,13 @@ def _from_wide(sheet: Sheet, columns: list[int], time: int | None, options: Opti
                 "give --axes x,time if each row is a site, or --axes time,x if it is a time."
             )
         values, (distinct, places) = sheet.values(columns), np.unique(labels, return_inverse=True)
-        if not np.array_equal(distinct, labels) and (options.dt is None or distinct.size > 0.95 * labels.size):
-            values, labels = _placed(sheet, places, values, distinct.size, [key, *columns]), distinct
+        if options.dt is None or distinct.size > (1 - _MOST_CLASHES) * labels.size:  # or else frames with rounded times
+            _require_one_series(sheet, {key: "time"}, columns)
+            if not np.array_equal(distinct, labels):
+                values, labels = _placed(sheet, places, values, distinct.size), distinct
         down = Dimension(sheet.title(key), role, labels, label_unit)
     if down.role == "time":  # so headings such as T_0.5 are temperatures
-        across = dataclasses.replace(across, role="space")
+        across = replace(across, role="space")
     return Recording(values, [down, across], unit, notes=sheet.notes)
 
 
@@ -315,6 +342,7 @@ def _heading_labels(sheet: Sheet, columns: list[int], options: Options) -> tuple
     if all(cells.kind_of(name) == "date" for name in names.values()):
         times = dates.seconds(pd.Series(list(names.values())), options.date_format)
         return [columns[n] for n in np.argsort(times)], Dimension("the header", "time", np.sort(times), "s"), ""
+    # A family is the headings with the same words around their numbers: "T_5cm" has ("T_", "cm") and [5].
     families: dict[tuple[str, ...], dict[int, list[float]]] = defaultdict(dict)
     for column, parts in ((column, _POSITION.split(_signed(name))) for column, name in names.items()):
         families[tuple(parts[::2])][column] = [float(n.replace(",", ".").replace("\u2212", "-")) for n in parts[1::2]]
@@ -329,9 +357,9 @@ def _heading_labels(sheet: Sheet, columns: list[int], options: Options) -> tuple
     least = 0 if options.variable else max(sizes.values()) / 2
     stems = {"".join(words).strip(" _=-") or "u": words for words in sizes if sizes[words] > least}
     words = stems[choose_variable(list(stems), options.variable, "set of columns")]
-    members, table = list(families[words]), np.array(list(families[words].values())).T
     if others := [name for column, name in names.items() if column not in families[words]]:
         sheet.notes.append(f"Columns without a position in the same form are ignored: {listed(others)}.")
+    members, table = list(families[words]), np.array(list(families[words].values())).T  # [number in heading, column]
     varying = [n for n, numbers in enumerate(table) if np.ptp(numbers) and not _IDENTITY.search(words[n])]
     varying = [n for n in varying if _LENGTH.match(words[n + 1])] or varying
     if len(varying) != 1 or np.unique(table[varying[0]]).size < len(members):

@@ -272,3 +272,73 @@ def test_fill_values_as_they_are_printed(read, code):
 
 def test_vast_values_among_their_like_are_data(read):
     assert_field(read(1e33 * WIDE), u=1e33 * U)
+
+
+def logged(step="10s", frames=60, seed=1):
+    walks = np.random.default_rng(seed).normal(size=(frames, 5)).cumsum(axis=0).round(3)
+    return pd.DataFrame(walks, pd.date_range("2021-01-01", periods=frames, freq=step, name="time"), WIDE.columns)
+
+
+def laid_out(table, layout):
+    return table.stack().rename("u").reset_index() if layout == "long" else table.reset_index()
+
+
+@pytest.mark.parametrize("layout", ["long", "wide"])
+@pytest.mark.parametrize(("delay", "every", "level"), [("5s", 1, 100), ("2s", 1, 10), ("5s", 6, 100)])
+def test_quantities_that_take_turns_are_not_one_field(read, layout, delay, every, level):
+    oxygen = logged(seed=2).shift(freq=delay)[::every] + level
+    table = pd.concat([laid_out(logged(), layout).assign(var="temp"), laid_out(oxygen, layout).assign(var="oxy")])
+    for rows in table, table.sort_values("time"):
+        with pytest.raises(InputError, match="'var' splits the table into 'temp', 'oxy'; keep the rows of one"):
+            read(rows)
+
+
+@pytest.mark.parametrize("layout", ["long", "wide"])
+def test_weekdays_and_flags_do_not_split_a_field(read, layout):
+    field = logged("D")
+    field.iloc[[3, 8, 22, 24, 41, 57]] = -999
+    table = laid_out(field, layout)
+    table = table.assign(weekday=table["time"].dt.day_name(), flag=np.where(table.iloc[:, -1] == -999, "lost", "good"))
+    assert_field(read(table), DAY, u=field.where(field > -999))
+
+
+def test_the_time_of_day_does_not_split_a_daily_cycle(read):
+    field = logged("6h") / 100 + np.resize([0, 5, 9, 4], 60)[:, None]
+    table = laid_out(field, "long")
+    assert_field(read(table.assign(clock=table["time"].dt.time, time=table["time"].dt.date)), DAY / 4, u=field)
+
+
+@pytest.mark.parametrize("layout", ["long", "wide"])
+@pytest.mark.parametrize(
+    ("start", "step", "form", "options"),
+    [
+        ("10:00", "30min", "%I:%M:%S", {}),
+        ("15:00", "-30min", "%I:%M:%S", {}),
+        ("10:00", "30min", "%I:%M", {"date_format": "%H:%M"}),
+        ("10:00", "30min", "%I:%M", {"date_format": "%I:%M"}),
+        ("10:00", "30min", "%I:%M", {"dt": 1800}),
+        ("00:00", "2h", "%Y-%m-%d %I:%M", {}),
+        ("11:00", "1h", "%d.%m.%Y %I:%M", {}),
+    ],
+)
+def test_a_twelve_hour_clock_needs_am_or_pm(read, layout, start, step, form, options):
+    with pytest.raises(InputError, match="12-hour clock without AM or PM"):
+        read(laid_out(dated(f"2021-01-20 {start}", step, form), layout), **options)
+
+
+def test_a_morning_is_not_a_twelve_hour_clock(read):
+    morning = laid_out(dated("2021-01-20 09:00", "30min", "%H:%M:%S"), "long")
+    for rows in morning, morning[::-1], morning.sort_values(["x", "time"]), morning.sample(frac=1, random_state=0):
+        assert_field(read(rows), 1800)
+
+
+def test_a_footer_far_down_does_not_change_the_numbers_above_it(read):
+    """pandas takes a large file in pieces, and only the last of them holds text."""
+    header = "t;" + ";".join(map(str, range(600))) + "\n"
+    rows = "".join(f"{2 * n}{';1,125' * 600}\n" for n in range(1100))
+    assert_field(read(header + rows + "Total;none yet\n"), x=np.arange(600), u=np.full((1100, 600), 1.125))
+
+
+def test_a_rounded_copy_of_u_does_not_split_it(read):
+    table = laid_out(logged(frames=400), "long")
+    assert_field(read(table.assign(v=(10 * table["u"]).round()), variable="u"), 10, u=logged(frames=400))
