@@ -229,7 +229,8 @@ class _Frames:
         time_is_slowest = self.time == min(spacings) and not getattr(self.values, "fortran_order", False)
         together = _BLOCKS_A_READ if isinstance(self.values, LazyArray) else 1
         self.slab_rows = self.rows * (together if time_is_slowest else _BLOCKS_A_SLAB)
-        self.is_decoded_in_slabs, self.first_slab = False, list[Array]()
+        self.is_decoded_in_slabs = False
+        self.first_slab: list[Array] = []  # left by `sample` for the first read; a list, since pop is thread-safe
         if chunk_shape := getattr(self.values, "chunk_shape", ()):
             self.is_decoded_in_slabs = chunk_shape[self.time] > self.rows
             whole_chunks = max(1, self.slab_rows // chunk_shape[self.time]) * chunk_shape[self.time]

@@ -132,13 +132,14 @@ def _nearest(chosen: Entry, others: Sequence[Entry]) -> list[Entry]:
     A group that holds a namesake of the field, and not the field, is another run: its arrays say nothing of this one.
     """
 
-    def shared_groups(entry: Entry) -> int:
+    def nearness(entry: Entry) -> tuple[int, int]:
+        """The more groups it shares with the field the nearer, and then the fewer it has of its own."""
         groups = entry.groups
-        return max(n for n in range(len(groups) + 1) if groups[:n] == chosen.groups[:n]) * 100 - len(groups)
+        return max(n for n in range(len(groups) + 1) if groups[:n] == chosen.groups[:n]), -len(groups)
 
     runs = {e.groups for e in others if e.stem == chosen.stem and e.groups != chosen.groups[: len(e.groups)]}
     others = [e for e in others if not any(e.groups[:n] in runs for n in range(len(e.groups) + 1))]
-    return list({entry.stem: entry for entry in sorted(others, key=shared_groups)}.values())
+    return list({entry.stem: entry for entry in sorted(others, key=nearness)}.values())
 
 
 def _named_axis(axis: str, entries: Sequence[Entry], options: Options) -> Dimension:

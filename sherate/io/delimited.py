@@ -50,12 +50,12 @@ class _Lines:
     """The lines of a text, by number. Splitting all of it would take as long as parsing it."""
 
     def __init__(self, text: bytes) -> None:
-        self.letters = np.frombuffer(text, np.uint8)
+        self.text, self.letters = text, np.frombuffer(text, np.uint8)
         self.starts = np.r_[0, 1 + np.flatnonzero(self.letters[:-1] == ord("\n")), len(text)]
         self.count = len(self.starts) - 1
 
     def __getitem__(self, n: int) -> str:
-        return self.letters[self.starts[n] : self.starts[n + 1]].tobytes().decode().rstrip("\n")
+        return self.text[self.starts[n] : self.starts[n + 1]].decode().rstrip("\n")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -159,13 +159,14 @@ def _parse(lines: _Lines, first: int, path: Path | None, delimiter: str, decimal
     refuse_ragged(kept[:1])  # pandas would cut a long first row short
     require_memory("The table", 48 * width * len(kept), "save the field as .npy")
     layout = {"sep": delimiter.replace(" ", r"\s+"), "decimal": decimal, "names": range(width), "index_col": False}
-    layout |= {"skipinitialspace": True, "na_values": MISSING_WORDS, "compression": None}
+    layout |= {"skipinitialspace": b" " in lines.text, "na_values": MISSING_WORDS, "compression": None}
     pieces = (lines.letters[starts[a + 1] : starts[b]] for a, b in pairwise([first - 1, *skipped, lines.count]))
     try:
         frame = None
         if path and not skipped and '"' not in "".join(above):  # pandas reads a file on several threads
-            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                frame = pd.read_csv(path, skiprows=first, **layout)
+            is_header = first == 1 and len(_cells(lines[0], delimiter)) == width and lines[0][:1].isalnum()
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # skiprows slows it
+                frame = pd.read_csv(path, **{"header": 0} if is_header else {"skiprows": first}, **layout)
         # It does so in pieces, which may disagree on whether a column is text.
         if frame is None or any(infer_dtype(frame[n]) != "string" for n in np.flatnonzero(frame.dtypes == "O")):
             frame = pd.read_csv(io.BytesIO(b"".join(pieces)), low_memory=False, **layout)

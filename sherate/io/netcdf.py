@@ -47,7 +47,11 @@ def _read(path: Path, name: str, index: tuple[slice, ...]) -> Any:
 
 
 def _least_size(file: Any) -> int:
-    """The bytes that a classic file's header and values take. The library reads zeros past the end of a shorter one."""
+    """The bytes that a classic file's header and values take. The library reads zeros past the end of a shorter one.
+
+    In the classic format a header has 32 fixed bytes; a dimension 8, an attribute 12 and a variable 28, besides their
+    names and contents, which are padded to a multiple of 4.
+    """
 
     def named(name: str, fixed: int) -> int:
         return fixed + -(-len(name) // 4) * 4

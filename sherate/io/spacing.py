@@ -12,6 +12,7 @@ from sherate.model.field import BLOCK_VALUES
 LEAST_SITES = 4  # in a run taken from uneven positions
 LONGEST_GAP = 4096  # frames; far beyond any lag, so a longer gap tells an estimate nothing more
 _JITTER = 0.15  # of a step: unequal months, or a logger's clock
+_SHORT_OF_A_GAP = 1.75  # a missing item doubles a step; rounding to 2 and 3 ticks, or finer, gives at most 1.5
 
 # Where digits of a calendar or clock turn over, as (period, base): months, hours, days, minutes, days of the year.
 _CARRIES = (*((period, 100) for period in (12, 24, 28, 29, 30, 31, 60)), (365, 1000), (366, 1000))
@@ -43,9 +44,10 @@ def even_times(t: Array, dt: float | None) -> Spacing:
     """Place frames on an even grid, leaving gaps empty. `dt` replaces the step, and vouches for unusable times."""
     t, reverse = _increasing(t)
     as_given = Spacing(float(t[0]), dt or 1.0, t.size, reverse)
-    step, least, most, drift = _shape_of(t)
+    step, least, most, drift = _steps_and_drift(t)
     rounded = _may_be_rounded(t, least, most, drift)
-    if (rounded and most < 1.75 * least) or (0 <= most - least <= 2 * _JITTER * step and drift <= step / 2 and least):
+    jittered = least > 0 and most - least <= 2 * _JITTER * step and drift <= step / 2
+    if jittered or (rounded and most < _SHORT_OF_A_GAP * least):
         return Spacing(float(t[0]), dt or step, t.size, reverse, notes=_jitter_note(least, most, step))
     if not least > 0:
         at = int(np.argmin(np.diff(t) > 0))
@@ -62,7 +64,7 @@ def even_times(t: Array, dt: float | None) -> Spacing:
 def require_no_carry(t: Array) -> None:
     """Refuse numbers such as 0950, 1000 or 202112, 202201, whose jump is the carry of a clock and no gap in time."""
     t = _increasing(t)[0]
-    _, least, most, _ = _shape_of(t)
+    _, least, most, _ = _steps_and_drift(t)
     if not 0 < 1.5 * least < most:
         return
     jumps = np.diff(t) - least
@@ -108,7 +110,7 @@ def even_positions(x: Array, dx: float | None, name: str, *, uneven: bool) -> Sp
     x, reverse = _increasing(x)
     if step := _even_step(x):
         return Spacing(float(x[0]), dx or step, x.size, reverse)
-    step, least, most, drift = _shape_of(x)
+    step, least, most, drift = _steps_and_drift(x)
     if least > 0 and not _may_be_rounded(x, least, most, drift):
         if uneven and dx is None:
             note = f"The positions along {name} are uneven, {least:g} to {most:g} apart; all {x.size:,} are kept."
@@ -129,8 +131,8 @@ def even_positions(x: Array, dx: float | None, name: str, *, uneven: bool) -> Sp
 
 def _even_step(x: Array) -> float | None:
     """The step, if only rounding parts the positions from an even grid."""
-    step, least, most, drift = _shape_of(x)
-    rounded = most < 1.75 * least and _may_be_rounded(x, least, most, drift)
+    step, least, most, drift = _steps_and_drift(x)
+    rounded = most < _SHORT_OF_A_GAP * least and _may_be_rounded(x, least, most, drift)
     return step if least > 0 and (drift <= 0.1 * step or rounded) else None
 
 
@@ -139,7 +141,7 @@ def _increasing(labels: Array) -> tuple[Array, bool]:
     return (labels[::-1] if reverse else labels), reverse
 
 
-def _shape_of(labels: Array) -> tuple[float, float, float, float]:
+def _steps_and_drift(labels: Array) -> tuple[float, float, float, float]:
     """The mean, least and greatest step, and the furthest that a label lies from an even grid. In bounded memory."""
     step = float(labels[-1] - labels[0]) / (labels.size - 1)
     least, most, drift = np.inf, -np.inf, 0.0

@@ -112,7 +112,8 @@ def _time_column(sheet: Sheet, columns: list[int], dated: list[int]) -> tuple[in
     if dated or len(named) > 1:  # beside another time, T is a temperature
         named = [column for column in named if sheet.title(column) != "T"]
     time = min(dated or named, key=lambda column: bool(_FRAMES.search(sheet.name(column))), default=None)
-    sheet.frame = sheet.frame.drop(columns=[*set(dated) - {time}])
+    for column in set(dated) - {time}:
+        del sheet.frame[column]
     return time, [column for column in columns if column == time or column not in (*dated, *named)]
 
 

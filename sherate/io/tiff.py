@@ -144,15 +144,15 @@ def _ome_scales(xml: str, sizes: dict[str, int], dt: float | None) -> Scales:
     """The default units are those of the OME schema. The times of the planes stand in for a missing increment."""
     import tifffile
 
-    def listed(item: Any) -> list[Any]:
+    def as_list(item: Any) -> list[Any]:
         return item if isinstance(item, list) else [item]
 
-    pixels, scales = listed(tifffile.xml2dict(xml)["OME"]["Image"])[0]["Pixels"], {}
+    pixels, scales = as_list(tifffile.xml2dict(xml)["OME"]["Image"])[0]["Pixels"], {}
     for letter in sizes.keys() & set("XYZT"):
         key, unit = ("TimeIncrement", "s") if letter == "T" else (f"PhysicalSize{letter}", "µm")
         if pixels.get(key):
             scales[letter] = Dimension("", None, pixels[key] * np.arange(sizes[letter]), pixels.get(f"{key}Unit", unit))
-    planes = {plane["TheT"]: plane for plane in reversed(listed(pixels.get("Plane", []))) if "DeltaT" in plane}
+    planes = {plane["TheT"]: plane for plane in reversed(as_list(pixels.get("Plane", []))) if "DeltaT" in plane}
     if len(planes) == sizes.get("T"):
         times = np.array([planes[frame]["DeltaT"] for frame in sorted(planes)], float)
         measured = Dimension("", None, times, planes[min(planes)].get("DeltaTUnit", "s"))
