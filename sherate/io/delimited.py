@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import islice, pairwise, zip_longest
 from pathlib import Path
 from statistics import mode
@@ -34,6 +35,8 @@ def from_text(text: bytes, options: Options, path: Path | None = None) -> Record
     head = list(numbered.values())
     scores = {each: sum(_tabularity(line, each) for line in head[-_SAMPLED_LINES::2]) for each in _DELIMITERS}
     delimiter = next(each for each, score in scores.items() if score >= 0.8 * max(scores.values()))
+    if any(len(_cells(line, delimiter)) > MAX_COLUMNS for line in head[-2:]):
+        raise InputError(f"The table is past the limit of {MAX_COLUMNS:,} columns; save the field as .npy.")
     start, width = _first_data_row(head, delimiter)
     header, start = _header(head[:start], delimiter, width)
     first = list(numbered)[start]
@@ -89,8 +92,6 @@ def _first_data_row(lines: Sequence[str], delimiter: str) -> tuple[int, int]:
     rows = [_cells(line, delimiter) for line in later[len(later) // 3 :]]  # the earliest may be headings
     widths = sorted(map(len, rows)) or [0]
     width = widths[-1 - len(widths) // 10]  # a row may lack its last, empty cells; a rare long one is a mistake
-    if width > MAX_COLUMNS:
-        raise InputError(f"The table is past the limit of {MAX_COLUMNS:,} columns; save the field as .npy.")
     columns = list(islice(zip_longest(*rows, fillvalue=""), _SAMPLED_CELLS))
     usual = [mode([kind for kind in map(kind_of, column) if kind != "blank"] or ["words"]) for column in columns]
     key, start = next((n for n, kind in enumerate(usual) if kind != "words"), 0), 0
@@ -142,7 +143,7 @@ def _parse(lines: _Lines, first: int, path: Path | None, delimiter: str, decimal
     """The lines from `first` on, indexed by their numbers, less blank lines, comments and repeats of the header."""
     above, starts = {lines[n] for n in range(first)} - {""}, lines.starts
     openings = [*b"#%/ \t\n", *(line.encode()[0] for line in above)]
-    suspects = first + np.flatnonzero(np.isin(lines.letters[starts[first:-1]], openings))
+    suspects = (first + np.flatnonzero(np.isin(lines.letters[starts[first:-1]], openings))).tolist()
     skipped = [n for n in suspects if (line := lines[n]) in above or not line.strip() or _COMMENT.match(line)]
     kept = pd.RangeIndex(first, lines.count).difference(skipped)
 
@@ -158,22 +159,22 @@ def _parse(lines: _Lines, first: int, path: Path | None, delimiter: str, decimal
 
     refuse_ragged(kept[:1])  # pandas would cut a long first row short
     require_memory("The table", 48 * width * len(kept), "save the field as .npy")
-    layout = {"sep": delimiter.replace(" ", r"\s+"), "decimal": decimal, "names": range(width), "index_col": False}
-    layout |= {"skipinitialspace": b" " in lines.text, "na_values": MISSING_WORDS, "compression": None}
-    pieces = (lines.letters[starts[a + 1] : starts[b]] for a, b in pairwise([first - 1, *skipped, lines.count]))
+    sep, padded = delimiter.replace(" ", r"\s+"), b" " in lines.text
+    read = partial(pd.read_csv, sep=sep, skipinitialspace=padded, decimal=decimal, names=range(width), index_col=False)
     try:
         frame = None
-        if path and not skipped and '"' not in "".join(above):  # pandas reads a file on several threads
+        if path and not skipped and '"' not in "".join(above):  # by its path, pandas reads a file on several threads
             is_header = first == 1 and len(_cells(lines[0], delimiter)) == width and lines[0][:1].isalnum()
-            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # skiprows slows it
-                frame = pd.read_csv(path, **{"header": 0} if is_header else {"skiprows": first}, **layout)
+            skip = {"header": 0} if is_header else {"skiprows": first}  # the first is faster
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+                frame = read(path, na_values=MISSING_WORDS, compression=None, **skip)
         # It does so in pieces, which may disagree on whether a column is text.
         if frame is None or any(infer_dtype(frame[n]) != "string" for n in np.flatnonzero(frame.dtypes == "O")):
-            frame = pd.read_csv(io.BytesIO(b"".join(pieces)), low_memory=False, **layout)
+            pieces = (lines.text[starts[a + 1] : starts[b]] for a, b in pairwise([first - 1, *skipped, lines.count]))
+            frame = read(io.BytesIO(b"".join(pieces)), na_values=MISSING_WORDS, low_memory=False)
     except pd.errors.ParserError:
         refuse_ragged(kept)
         raise
     if len(frame) != len(kept) or (delimiter == " " and frame[width - 1].isna().any()):
         refuse_ragged(kept)  # between spaces, a value that is left out would shift its neighbours
-    frame.index = kept + 1
-    return frame
+    return frame.set_axis(kept + 1)

@@ -1,9 +1,7 @@
 """Result files: one JSON object that also says what made it."""
 
 import json
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +13,6 @@ from sherate.io.text import read_text
 FORMAT = 1
 MAX_BYTES = 32 * 2**20
 
-_OPENING = re.compile(rb'\{\s*"format": \d+,\s*"kind": ')
-
 
 def result_record(kind: str, body: Mapping[str, Any], *, settings: object, seed: int | None) -> dict[str, Any]:
     """Return the keys of `body` after those of every result: format, kind, settings, seed and versions.
@@ -25,16 +21,6 @@ def result_record(kind: str, body: Mapping[str, Any], *, settings: object, seed:
     """
     header = {"format": FORMAT, "kind": kind, "settings": settings, "seed": seed, "versions": versions()}
     return dict(plain({**header, **body} | header))
-
-
-def require_result_path(path: Path) -> None:
-    """Refuse `path` if writing a result there would replace someone's own file. Call it before the work."""
-    if not path.exists():
-        return
-    with suppress(OSError), path.open("rb") as file:
-        if _OPENING.match(file.read(200)):
-            return
-    raise InputError(f"{str(path)!r} is not a sherate result, and would be lost; choose another --out.")
 
 
 def write_result(path: Path, record: Mapping[str, Any]) -> None:
