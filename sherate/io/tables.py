@@ -71,7 +71,7 @@ def from_data_frame(frame: pd.DataFrame, options: Options) -> Recording:
     if not isinstance(frame.index, pd.RangeIndex) or frame.index.name or frame.index.step != 1:
         header = [str(name or "") for name in frame.index.names] + [str(name) for name in frame.columns]
         frame = frame.reset_index(allow_duplicates=True)
-    frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
+    frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1)).copy()
     return from_sheet(Sheet(frame, header, options.decimal or ".", []), options)
 
 
@@ -328,7 +328,7 @@ def _promote_first_row(sheet: Sheet, columns: list[int]) -> None:
             return
     if np.isfinite(top[0, keyed:]).all() and _is_ruler(top[0, keyed:]):
         positions = dict(zip(columns[keyed:], map(repr, top[0, keyed:].tolist()), strict=True))
-        sheet.header, sheet.frame = [positions.get(column, "") for column in sheet.frame], sheet.frame.iloc[1:]
+        sheet.header, sheet.frame = [positions.get(column, "") for column in sheet.frame], sheet.frame.iloc[1:].copy()
         sheet.notes.append("The first row is evenly spaced, and is taken as the positions.")
 
 

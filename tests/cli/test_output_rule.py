@@ -1,4 +1,4 @@
-"""The commands keep the rule for output: each replaces only what it wrote, and changes a folder as a whole."""
+"""Every command keeps the rule for output: it replaces only what it wrote, and changes a folder as a whole."""
 
 import os
 import signal
@@ -20,6 +20,7 @@ COMMANDS = {
     "run": "run study.toml",
     "reproduce": "reproduce figure-1 --nx 160 --paths 2 --points 200",
     "compare": "compare --sigma 1 --method paper --nx 24 --paths 1 --replicates 3",
+    "estimate": "estimate field.npz --force",
 }
 POSIX = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links or signals")
 
@@ -28,6 +29,7 @@ POSIX = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links 
 def workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "study.toml").write_text('sigma = "1"\np = 2\nlevels = "8:11"\n')
+    sherate.simulate("1", nx=32, t_end=0.5, boundary="periodic", rng=0, out="field.npz")
 
 
 def run(command):
@@ -85,6 +87,12 @@ def test_a_folder_of_the_users_own_or_of_another_command(tmp_path):
     for _ in range(2):
         run("run study.toml --out baseline --baseline baseline/result.json")
     assert (tmp_path / "baseline" / "result.json").read_bytes() == baseline
+
+
+def test_estimate_never_replaces_its_input(tmp_path):
+    (tmp_path / "results").mkdir()
+    np.savetxt("results/estimate.csv", sherate.read_field("field.npz").u[0], delimiter=",")
+    assert_refused("estimate results/estimate.csv --out results --overwrite", tmp_path, "is an input")
 
 
 @POSIX
