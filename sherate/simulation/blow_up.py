@@ -21,6 +21,7 @@ def blow_up(
     place = f"t = {t + dt:.6g}, {describe_site(grid.axes, site)}, from u = {u:.6g}"
     with np.errstate(all="ignore"):
         increment = dt * equation.model.reaction(u=u, t=t, **where)
+        # -df/du by the secant of `stability`.
         stiffness = float((1 - dt * equation.model.reaction(u=u + increment, t=t, **where) / increment) / dt)
         kick = abs(sigma) * np.sqrt(dt * equation.noise.cell_variance(grid.dx))
     if np.isnan(sigma) and abs(u) < _MODERATE:

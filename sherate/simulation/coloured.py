@@ -35,6 +35,7 @@ _LEAST_SHARED = 2**17  # sites and steps in a batch that is worth handing to ano
 def coloured_rows(state: Array, noise: Noise, layout: Layout, threads: int = 1) -> Iterator[Array]:
     """Yield batches [step, span] of noise with variance 1, without end. Each is valid until the next is asked for."""
     grid = layout.grid
+    # The least even size that embeds the covariance and has a fast transform.
     half_torus = fft.next_fast_len(-(-noise.embedding(layout.sites, grid.dx) // 2), real=True)
     torus = layout.sites if grid.boundary == "periodic" else 2 * half_torus
     modes = noise.axis_modes(torus, grid.dx)

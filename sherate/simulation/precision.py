@@ -22,6 +22,7 @@ _SAFE_SIZE = 1e20  # far from single precision's overflow, and its reciprocal fr
 
 
 def single_is_safe(equation: Equation, grid: Grid, start: Array, dt: float, t_end: float) -> bool:
+    """Whether the least kick is large beside the rounding of the largest u, and sigma is accurate in float32."""
     sigma = equation.sigma.expression
     if sigma is None or equation.model.has_reaction or equation.operator.variables:
         return False

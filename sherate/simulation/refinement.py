@@ -1,7 +1,13 @@
 """The field at one time on a fine lattice of the whole space, for little more than the cost of its last steps.
 
 Heat forgets detail of size dx in a time of order dx^2. So the run starts on a coarse lattice, and moves to one twice
-as fine whenever the time that is left is just enough for the new detail to fill in.
+as fine whenever the time that is left is just enough for the new detail to fill in. With a the least
+diffusivity, the lattice with cells of dx takes over at the time
+
+    t0 - 32 dx^2 / a,
+
+from the linear interpolant of the one before. Each lattice is a torus whose seam heat from the *anchors*, the sites at
+which the field is wanted, does not reach.
 """
 
 import math
@@ -62,8 +68,8 @@ class Refinement:
         uniform: bool = False,
         multiple: int = 1,
     ) -> None:
-        self.equation, self.t0, end, radius = equation, t0, t0 + span, ANCHORED + reach
-        self.dx = dx = dx * coarsening
+        dx, end, radius = dx * coarsening, t0 + span, ANCHORED + reach
+        self.equation, self.t0, self.dx = equation, t0, dx
         # A grid is rounded up to whole cells, so the survey looks a little farther than heat goes.
         extremes, _ = within_reach(
             equation.operator,
@@ -74,8 +80,9 @@ class Refinement:
             deviations=1.1 * _DEVIATIONS,
         )
         self.extremes = extremes
-        if extremes.peclet * dx > 2:
+        if extremes.peclet * dx > 2:  # centred differences then oscillate
             raise InputError(f"The drift is too strong for cells of {dx:.3g}; raise the first of the levels.")
+        # These lists run from the last lattice, which is the finest, back to the first.
         cells, starts = ([dx], [0.0]) if uniform else _schedule(extremes, t0, dx, coarsening)
         if is_homogeneous(equation):
             # The torus is wide enough that no site feels itself from the other side. On a line that is cheap to double.
@@ -89,8 +96,9 @@ class Refinement:
                 for cell, half in zip(cells, halves, strict=True)
             ]
         counts = [round(width / cell) for width, cell in zip(widths, cells, strict=True)]
-        counts[1:] = map(_convenient, counts[1:])
-        self._legs = [_Leg(*leg) for leg in zip(counts, widths, starts, [t0, *starts], strict=False)][::-1]
+        counts[1:] = map(_convenient, counts[1:])  # only the last lattice must have cells of exactly dx
+        stops = [t0, *starts[:-1]]
+        self._legs = [_Leg(*leg) for leg in zip(counts, widths, starts, stops, strict=True)][::-1]
 
     @property
     def sites(self) -> int:
@@ -169,6 +177,7 @@ def _convenient(count: float) -> int:
 
 
 def _interpolated(frame: Array, old: Grid, new: Grid) -> Array:
+    """Linear interpolation on the torus, along each axis in turn."""
     place = (new.x - old.origin) / old.dx
     left = np.floor(place).astype(int)
     for axis in range(old.dim):

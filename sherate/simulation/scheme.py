@@ -21,7 +21,12 @@ from sherate.simulation.stability import Stability
 
 
 class Scheme:
-    """Explicit Euler-Maruyama with centred differences. Shared by any number of solutions and threads."""
+    """Explicit Euler-Maruyama with centred differences. Shared by any number of solutions and threads.
+
+    `form` is what must be compiled. Constant factors are split off the formulas and passed as `constants`, so that
+    equations which differ only in those share their machine code. If `draws_its_noise`, the kernel makes its own
+    normals as it goes; otherwise it is given rows of them.
+    """
 
     def __init__(
         self, equation: Equation, grid: Grid, kind: Kind = DOUBLE, *, stability: Stability | None = None
@@ -38,9 +43,10 @@ class Scheme:
             terms.append((self._with_profiles(core), tuple(taps)))
         formula = equation.sigma.expression
         self._sigma_factor, sigma = (1.0, number(1)) if formula is None else split_factor(formula)
-        self.draws_its_noise = (equation.noise.independent and formula is not None) or not self._sigma_factor
+        noiseless = not self._sigma_factor
+        self.draws_its_noise = (equation.noise.independent and formula is not None) or noiseless
         reaction = self._with_profiles(equation.model.reaction)
-        noisy = sigma if self._sigma_factor else None
+        noisy = None if noiseless else sigma
         self.form = Form(kind, grid.dim, self.layout.draw, tuple(terms), tuple(self.profiles), noisy, reaction)
 
     def _with_profiles(self, formula: Expression) -> Expression:
@@ -109,11 +115,11 @@ class Solution:
         if scheme.equation.sigma.expression is None:
             if drawn:
                 raise TypeError("a sigma that is no formula needs rows of noise, not a stream's state")
-            for step, row in enumerate(noise, start=1):
+            for step, row in enumerate(noise, start=1):  # Python evaluates sigma, so the kernel takes single steps
                 saved = out[(step - due) // every :] if out is not None and step % every == due % every else None
                 self._accept(self._stepper.run(self._now, self._taken, 1, self._kicks(row), saved, every, 1), 1)
             return
-        noise_before = noise.copy() if drawn else noise
+        noise_before = noise.copy() if drawn else noise  # to replay the steps if they fail
         if self.slabs is not None and drawn:
             after = self.slabs.run(self._constants, self._now, self._taken, steps, noise, out, every, due)
         else:

@@ -41,10 +41,12 @@ class Slabs:
         # The first and the last layer of each tile, where the layers of ghosts are 0 and `layers` - 1.
         tile_starts = layout.first - 1 + np.arange(0, layout.span, TILE)
         lowest, highest = tile_starts // layer, (tile_starts + TILE - 1) // layer
+        # On a torus a tile may be nearer the other way round.
         turns = (-layout.sites, 0, layout.sites) if layout.grid.boundary == "periodic" else (0,)
         edges = [layers * slab // count for slab in range(count + 1)]
         self._slabs: list[tuple[Stepper, slice]] = []
         for start, stop in pairwise(edges):
+            # The layers from each tile to this slab, which are the steps that a change there needs to reach it.
             gaps = np.min([np.maximum(start - highest - turn, lowest + turn - stop + 1) for turn in turns], axis=0)
             places = range(start * layer, stop * layer)
             stepper = Stepper(form, layout, profiles, np.maximum(gaps, 0), places)
@@ -62,7 +64,7 @@ class Slabs:
         due: int,
     ) -> Array:
         """Step from the buffer `before`, as `Stepper.run` would."""
-        after = self._buffers[before is self._buffers[0]]
+        after = self._buffers[1] if before is self._buffers[0] else self._buffers[0]
         if constants is not self._constants:
             self._constants = constants
             for stepper, _ in self._slabs:

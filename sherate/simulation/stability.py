@@ -66,7 +66,8 @@ class Stability:
         """Survey a run from the frame `start` to time `t_end`."""
         extremes = equation.operator.extremes(grid.axes, t_end)
         limit = extremes.stable_step(grid.dx)
-        initial, rate, size, rates = (float(start.min()), float(start.max())), 0.0, 0.0, {}
+        initial = float(start.min()), float(start.max())
+        rate, size, rates = 0.0, 0.0, {}
         with np.errstate(all="ignore"):
             rates["the drift"] = max(extremes.drift_rate, *(_pace(b, grid, t_end) for b in equation.operator.b))
             rates["the diffusivity"] = max(_pace(a, grid, t_end) for row in equation.operator.a for a in row)
@@ -91,6 +92,7 @@ class Stability:
         return _NEGLIGIBLE * self.rate * self.size
 
     def stable_step(self, stiffness: float) -> float:
+        """The dt at which dt s equals the slack, for s the greater of `stiffness` and `rate`."""
         return 2 / (2 / self.limit + max(stiffness, self.rate))
 
 
@@ -107,6 +109,7 @@ class _Survey:
         offsets = (max(-low, high) or 1.0) * np.array([0.1, 1, _FOLLOWED])
         levels = np.r_[low - offsets[::-1], np.linspace(low, high, 3), high + offsets]
         self.pace = _pace(equation.model.reaction, grid, t_end, levels)
+        # Keep only the places at which f, or its change from one level to the next, is least or greatest.
         f = self.reaction(levels)
         values = np.nan_to_num(np.concatenate([f, np.diff(f, axis=0)]))
         extreme = np.unique([values.argmin(axis=1), values.argmax(axis=1)])
@@ -117,22 +120,26 @@ class _Survey:
         return self.equation.model.reaction(u=levels[:, None], **self.where)
 
     def rates(self) -> tuple[float, float, float]:
-        """The reaction's fastest rate, the r that sets its default step, and the scale of u."""
+        """The reaction's fastest rate, the r that sets its default step, and the scale of u.
+
+        The rate is the greatest of its decay -df/du, its growth df/du and its pace in time, over the values that u
+        usually reaches, and of its decay at those that u rarely reaches. Then r = max(rate, growth * e-folds).
+        """
         initial, t_end = self.initial, self.t_end
         usual, rare = ((self.reach(initial[0], -1, z), self.reach(initial[1], 1, z)) for z in _DEVIATIONS)
         first_size = max(-initial[0], initial[1])
         size = min(max(-rare[0], rare[1]), _FOLLOWED * (first_size or 1.0))
         near = max(usual[0], -size), min(usual[1], size)
+        # Each range has the same number of levels, so the narrower ones resolve what the widest would step over.
         slopes = np.concatenate([self.slopes(*values) for values in (initial, near, usual)])
         growth = min(_largest(slopes), _FOLLOWED * max(_largest(self.slopes(*initial)), 1 / t_end))
-        rate = max(_largest(-slopes), growth)
-        rare_rate = min(_largest(-self.slopes(*rare)), _FOLLOWED * max(rate, 1 / t_end))
-        rate = max(rate, rare_rate, self.pace)
+        usual_rate = max(_largest(-slopes), growth)
+        rare_rate = min(_largest(-self.slopes(*rare)), _FOLLOWED * max(usual_rate, 1 / t_end))
+        rate = max(usual_rate, rare_rate, self.pace)
         # Growth starts from u0, or from what the noise builds up in one e-fold.
-        seed = np.fmax(
-            first_size, abs(self.equation.sigma(initial[1])) * np.sqrt(np.divide(self.noise_variance, growth))
-        )
-        folds = min(growth * t_end, _MOST_FOLDS, float(np.log(max(-usual[0], usual[1]) / seed)))
+        from_noise = abs(self.equation.sigma(initial[1])) * np.sqrt(np.divide(self.noise_variance, growth))
+        to_usual = float(np.log(max(-usual[0], usual[1]) / np.fmax(first_size, from_noise)))
+        folds = min(growth * t_end, _MOST_FOLDS, to_usual)
         return rate, max(rate, growth * folds), size
 
     def reach(self, edge: float, sign: int, z: float) -> float:
@@ -212,4 +219,5 @@ def _linear_variance(equation: Equation, grid: Grid, diffusivity: float, t_end: 
 
 
 def _largest(values: Array) -> float:
+    """The largest finite value, and at least 0."""
     return float(np.max(values, initial=0.0, where=np.isfinite(values)))

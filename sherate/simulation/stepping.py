@@ -15,7 +15,7 @@ __all__ = ["UPDATES_A_CALL", "NoiseStream", "advance", "blocks", "new_state"]
 
 UPDATES_A_CALL = 2**22  # a few milliseconds: Python's share is small, and Ctrl-C is still prompt
 _LEAST_STEPS_A_CALL = 32  # each call checks that the frame is finite, which costs about as much as a step
-_BATCH_VALUES = 2**15
+_BATCH_VALUES = 2**15  # of noise, made at a time
 
 
 def _random_rows(scheme: Scheme, state: Array, threads: int) -> Generator[Array, None, None]:
@@ -97,6 +97,7 @@ def blocks(
     for store, solution in zip(stores, solutions, strict=True):
         store[0][layout.visible] = solution.frame
     for start in range(0, frames, rows):
-        count, known = min(rows, frames - start), int(start == 0)
+        count = min(rows, frames - start)
+        known = 1 if start == 0 else 0  # the present frame needs no step
         advance(solutions, noise, dt, (count - known) * every, [store[known:] for store in stores], every)
         yield [store[:count][layout.visible] for store in stores]

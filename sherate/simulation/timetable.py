@@ -76,6 +76,7 @@ def _require_stable(stability: Stability, dt: float, origin: str) -> None:
 
 
 def _default_intervals(stability: Stability, t_end: float, steps: int, kept: int) -> int:
+    """Intervals between frames: close enough to estimate from, if the steps and the size of a path allow."""
     close_enough = max(_LEAST_DEFAULT_INTERVALS, math.ceil(t_end / stability.default_step / _DEFAULT_STEPS_A_FRAME))
     return max(1, min(steps, close_enough, _DEFAULT_VALUES_A_PATH // kept))
 

@@ -1,5 +1,7 @@
 """All that touches llvmlite. The rest of `simulation` uses only the names below, and other packages none of them.
 
+A function that *records* does no arithmetic: it is run once, and writes the instructions that will.
+
 simd, routine      vectors, loops and arrays, recorded as LLVM instructions
 machine_code       compiling, the cache on disk, and the check of each argument's type
 vector_maths       exp, sin, log and the others
@@ -7,7 +9,7 @@ lowering           a formula as vector code
 streams            normal numbers
 layout, kernel     the steps of the scheme (12)
 fourier            fast Fourier transforms of 16 lines at a time
-    mode_sums          short sums of modes, for smooth noise
+mode_sums          short sums of modes, for smooth noise
 """
 
 from sherate.simulation._jit.fourier import LineTransforms, has_fast_transform

@@ -38,6 +38,9 @@ class LineTransforms:
 
     `weights[j1, ..., 2 jd]` has each weight twice, for the real and the imaginary part. The results go to `out`,
     a view [batch, part, k1, ..., kd] of the array `store`, in which part 0 is real and part 1 imaginary.
+
+    There is one stage for each axis, from the last to the first. The first stage applies the weights, and skips the
+    lines where they are negligible. Each stage writes only the results that are kept, and the next reads those.
     """
 
     def __init__(self, weights: Array, out: Array, store: Array) -> None:
@@ -102,6 +105,7 @@ def _radices(length: int) -> list[int]:
 
 @lru_cache(maxsize=32)
 def _plan(length: int) -> dict[str, Array | float]:
+    """The arguments that depend on the length alone. `order[k]` is where the passes leave X[k]."""
     radices = _radices(length)
     return {
         "length": length,

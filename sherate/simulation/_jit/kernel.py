@@ -4,7 +4,15 @@
 
 A frame is a flat array with a ghost site at each end of each direction, so one loop serves every dimension and
 boundary. The loop also writes over ghosts and a little past the end; a table of copies then restores the ghosts.
-`simulation.reference` is the same step in plain NumPy.
+`simulation.reference` is the same step in plain NumPy. The recorded routine is
+
+    for each path and step:
+        for each tile of `TILE` sites:
+            draw its normals, evaluate its reaction, and write its new values to the other buffer
+        restore the ghosts
+        if a frame is due, copy it to `out`
+
+The first step reads `start`, which is never written. Steps 1, 3, 5 ... write to `odd`, and the others to `even`.
 """
 
 import math
@@ -102,11 +110,8 @@ class Stepper:
         layout = self._layout
         saved = 0 if out is None or steps < due else 1 + (paths * steps - due) // every
         needed = paths * STATE_SIZE if noise.dtype == STATE else steps * layout.span
-        if (
-            start.size < layout.size
-            or noise.size < needed
-            or (out is not None and out.size < saved * layout.frame_size)
-        ):
+        no_room = out is not None and out.size < saved * layout.frame_size
+        if start.size < layout.size or noise.size < needed or no_room:
             raise ValueError("a buffer is too short for these steps")
         if noise.dtype not in self._arguments:
             compiled = _compiled(self._form, noise.dtype)
@@ -155,6 +160,7 @@ class _Tile:
 
     def record(self, noise: Pointer) -> None:
         routine, sigma = self.routine, self.form.sigma
+        # A tile is skipped once the steps that are left cannot carry a change from it to this stepper's own part.
         felt_at = self.step + routine.array("distances", WHOLE)[self.start // TILE]
         with routine.only_if(felt_at.holds("<", routine.count("steps"))):
             normals = noise + self.start

@@ -1,4 +1,12 @@
-"""Where a grid's sites and their ghosts lie in the kernel's flat buffers."""
+"""Where a grid's sites and their ghosts lie in the kernel's flat buffers.
+
+A ghost is a site just outside the grid that holds a copy: of the far side (periodic), of its neighbour (Neumann), or of
+the zero at the start of the buffer (Dirichlet). On a line of n free sites a buffer is
+
+    0 | ghost, u_1 ... u_n, ghost | room to overshoot
+
+In more dimensions the padded frame is flattened, so that the neighbours along an axis are one stride away.
+"""
 
 import math
 
@@ -18,6 +26,7 @@ class Layout:
 
     The kernel counts from `first`, the place of the first free site, and updates `span` places.
     `ghosts` has a row (ghost, original) for each copy that imposes the boundary condition.
+    `visible` picks a frame out of a padded one; on a Dirichlet grid the ghosts are the boundary's own sites.
     """
 
     def __init__(self, grid: Grid, kind: Kind) -> None:

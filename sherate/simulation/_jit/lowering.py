@@ -9,6 +9,7 @@ from sherate.simulation._jit import vector_maths
 from sherate.simulation._jit.simd import DOUBLE, Vector
 
 _SHORT_INTERVAL = 2.0  # over this, one polynomial for exp is cheaper than a reduction and a shorter one
+_MODERATE_EXPONENT = 30  # below this, exp is far from overflow and underflow in either precision
 _NEVER_SUBNORMAL = 1e-30  # in either precision
 
 
@@ -47,7 +48,7 @@ def _lower(expression: Expression, values: Mapping[str, Vector]) -> Vector:
             return abs(x)
         case "sqrt":
             return x.call("sqrt")
-        case "exp" if bounds.high - bounds.low <= _SHORT_INTERVAL and bounds.largest < 30:
+        case "exp" if bounds.high - bounds.low <= _SHORT_INTERVAL and bounds.largest < _MODERATE_EXPONENT:
             return vector_maths.exp_between(x, bounds.low, bounds.high)
         case "log" if bounds.low > _NEVER_SUBNORMAL:
             return x.choose("<", math.inf, vector_maths.log_of_normal(x), x)
@@ -57,7 +58,7 @@ def _lower(expression: Expression, values: Mapping[str, Vector]) -> Vector:
             return 1 / result if last.value < 0 else result
         case "power" if last.is_number:
             return vector_maths.exp(vector_maths.log(x) * y)
-        case name:
+        case name:  # any other function has that name in `vector_maths`
             named: Vector = getattr(vector_maths, name)(*operands)
             return named
 

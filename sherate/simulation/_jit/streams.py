@@ -14,12 +14,15 @@ from sherate.simulation._jit.machine_code import Arguments, Compiled, aligned
 from sherate.simulation._jit.routine import Count, Pointer, Routine, Variable
 from sherate.simulation._jit.simd import SINGLE
 
-LANES = 8
+LANES = 8  # generators side by side
 DRAW = 64  # normals made at once: enough independent work to hide the instructions' latency
 TILE = 512  # normals whose bits are made together, few enough to stay in the first-level cache
 STATE = np.dtype(np.uint64)
 STATE_SIZE = 3 * LANES + 1
-_TOLERANCE = 2e-6
+_TOLERANCE = 2e-6  # of the polynomials in Box-Muller
+# The constants of NumPy's SeedSequence: the start and multiplier of its two hashes, and the multipliers of its mix.
+_HASH_IN, _HASH_OUT = (0x43B0D7E5, 0x931E8875), (0x8B51F9DD, 0x58F38DED)
+_MIX_POOL, _MIX_KEY = np.uint32(0xCA01F9DD), np.uint32(0x4973F715)
 
 
 def new_state(seed: int, *key: int) -> Array:
@@ -43,9 +46,9 @@ def path_states(seed: int, paths: range) -> Array:
         return np.asarray(values ^ (values >> 16))
 
     seed_words = max(4, -(-seed.bit_length() // 32))
-    keys = hashed(np.repeat(np.array(paths, np.uint32)[:, None], 4, 1), 0x43B0D7E5, 0x931E8875, 4 * seed_words)
-    pool = folded(np.random.SeedSequence(seed).pool * np.uint32(0xCA01F9DD) - keys * np.uint32(0x4973F715))
-    halves = hashed(pool.take(np.arange(2 * STATE_SIZE) % 4, axis=1), 0x8B51F9DD, 0x58F38DED, 0)
+    keys = hashed(np.repeat(np.array(paths, np.uint32)[:, None], 4, 1), *_HASH_IN, 4 * seed_words)
+    pool = folded(np.random.SeedSequence(seed).pool * _MIX_POOL - keys * _MIX_KEY)
+    halves = hashed(pool.take(np.arange(2 * STATE_SIZE) % 4, axis=1), *_HASH_OUT, 0)
     words: Array = halves.astype("<u4").view("<u8").astype(STATE)
     words[:, -1] = 1
     return words

@@ -16,6 +16,7 @@ Series = Callable[[int], float]  # the Taylor coefficient of x^n
 
 _TOLERANCE = {SINGLE: 6e-7, DOUBLE: 2e-16}  # a polynomial's relative error: five units in the last place, and one
 _TAYLOR_TERMS = 32
+_LARGEST_RATIO_SQ = 0.02944  # ((sqrt(2) - 1) / (sqrt(2) + 1))^2, in the logarithm
 _LN2 = math.log(2)
 _LN2_REST, _PI_REST = 2.3190468138462996e-17, 1.2246467991473532e-16  # what rounding to a double leaves out
 
@@ -135,7 +136,7 @@ def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     k, _ = _nearest_whole(x * (1 / _LN2))
     leading = float(x.kind.type(_LN2))
     rest = k.times_plus(-(_LN2 - leading + _LN2_REST), k.times_plus(-leading, x))
-    return k, rest * _polynomial(rest, _expm1_over_x, -0.35, 0.35)
+    return k, rest * _polynomial(rest, _expm1_over_x, -0.35, 0.35)  # |rest| <= log(2) / 2
 
 
 def _power_of_two(k: Vector) -> Vector:
@@ -188,9 +189,8 @@ def log_of_normal(
     mantissa = ((shifted & ((1 << digits) - 1)) + root_half).view(x.kind)
     exponent = ((shifted >> digits) | ((bias + digits) << digits)).view(x.kind) - (2.0**digits + bias - doublings)
     ratio = (mantissa - 1) / (mantissa + 1)
-    return ratio * _polynomial(ratio * ratio, _artanh_over_x, 0, 0.02944, tolerance, 2 * scale) + exponent * (
-        scale * _LN2
-    )
+    of_mantissa = ratio * _polynomial(ratio * ratio, _artanh_over_x, 0, _LARGEST_RATIO_SQ, tolerance, 2 * scale)
+    return of_mantissa + exponent * (scale * _LN2)
 
 
 def log(x: Vector) -> Vector:
@@ -228,5 +228,6 @@ def whole_power(x: Vector, exponent: int) -> Vector:
 def power(base: Vector, exponent: Vector) -> Vector:
     """exp(exponent log base). A negative base has a power only if the exponent is whole."""
     size = exp(exponent.choose("==", 0, 0, log(abs(base)) * exponent))
+    # (-1)^exponent: half of an even exponent has the fraction 0, and half of an odd one 1/2.
     sign = exponent.fraction().choose("==", 0, 1 - 4 * abs((exponent * 0.5).fraction()), math.nan)
     return size * base.choose("<", 0, sign, 1)
