@@ -16,7 +16,7 @@ from sherate.api._running import as_folder, importing_from, publish, report_fold
 from sherate.api.run import StudyResult
 from sherate.io.results import result_record
 from sherate.model.formula import Formula
-from sherate.model.model import ModelLike, as_model, given
+from sherate.model.model import Model, ModelLike
 from sherate.model.operator import Coefficients
 from sherate.rates.settings import Estimator
 from sherate.rates.study import RateSettings, RateStudy, plan
@@ -100,11 +100,10 @@ def rate(
     """
     if isinstance(rho, list | tuple | np.ndarray) or isinstance(beta, list | tuple | np.ndarray):
         raise InputError("rate takes one rho and one beta; for several, use sherate.rate_sweep.")
-    parts = given({"beta": beta, "dim": dim, "diffusivity": diffusivity, "drift": drift})
-    as_model(sigma, **parts)  # only here can a value that was given, and contradicts a Model, be told from a default
     settings = RateSettings(
         sigma,
-        **parts,
+        beta=beta,
+        dim=dim,
         rho=rho,
         p=tuple(np.atleast_1d(p).tolist()),
         claimed=claimed,
@@ -115,6 +114,8 @@ def rate(
         stencil=stencil,
         t0=t0,
         u0=u0,
+        diffusivity=diffusivity,
+        drift=drift,
         paths=paths,
         seed=root_seed(rng),
     )
@@ -162,6 +163,8 @@ def rate_sweep(
     """
     if not isinstance(settings, RateSettings):
         raise InputError("rate_sweep takes its settings first; give sherate.RateSettings(sigma, ...).")
+    if isinstance(settings.sigma, Model):
+        settings = settings.spelled_out()  # or a beta of None would stand for the model's own
     rhos = np.atleast_1d(rho).tolist() or [settings.rho]
     betas = np.atleast_1d(np.array(beta)).tolist() or [settings.beta]
     if len(rhos) * len(betas) > MAX_SETTINGS:

@@ -39,8 +39,14 @@ def blend_weight(frozen: FrozenOperator, dx: float, dt: float, steps: int) -> fl
     # growth[j] = D(j + 1) - D(j), since a mode's increment variance is 2 dt (1 - factor^n) / (1 - factor^2).
     growth = np.array([np.mean(2 * dt * spectrum * factor**j / (1 + factor)) for j in range(lag + 1)])
     continuum = variance_rate(noise, np.full(noise.dim, diffusivity)) * (lag * dt) ** (1 - noise.exponent / 2)
+    # theta (1 - theta), from the formula above at n = lag.
     product = (growth[:lag].sum() - continuum) / (2 * growth[0] - growth[lag] + growth[lag - 1])
     return 0.5 - math.sqrt(max(0.25 - product, 0))
+
+
+def blend(before: Array, frame: Array, theta: float) -> Array:
+    """(1 - theta) u(t) + theta u(t - dt)."""
+    return np.asarray(frame + theta * (before - frame))
 
 
 def advance_blended(
@@ -48,6 +54,6 @@ def advance_blended(
 ) -> list[Array]:
     """Take `steps` steps, and return the blend of each solution's last two frames."""
     advance(solutions, noise, dt, steps - 1)
-    blends = [theta * solution.frame for solution in solutions]
+    earlier = [theta * solution.frame for solution in solutions]
     advance(solutions, noise, dt, 1)
-    return [blend + (1 - theta) * solution.frame for blend, solution in zip(blends, solutions, strict=True)]
+    return [part + (1 - theta) * solution.frame for part, solution in zip(earlier, solutions, strict=True)]

@@ -4,6 +4,12 @@ With q the density and g = sigma^2, the product g q is smooth even where sigma h
 spline, fitted by Poisson regression, with n^(1/5) spans for n independent samples. Beyond the range that the groups
 reach, q is continued as a normal density. Every fit is repeated without each group, for the jackknife. The number of
 spans is not chosen from the data, since the jackknife would not see the scatter that the choice adds.
+
+The model for the count in a bin of width du, and the velocity w of the quantiles, are
+
+    count ~ Poisson(exp(spline(u)) du / g(u)),        w q = -d_t P(u(x0, t) < u).
+
+An axis called `estimate` has the fit to all the groups first, and then the fit without each group.
 """
 
 from contextlib import suppress
@@ -84,6 +90,7 @@ class Law:
         return np.moveaxis(self.classes(np.clip(u, *self.range)), 0, 1)
 
     def diffusion(self, mesh: Mesh) -> Diffusion:
+        """The generator G of `theory.limit` for this law. Beyond the fit's range, the splines keep their end values."""
         sigma, frozen = self.histograms.equation.sigma, self.histograms.frozen
         nearest, g = np.clip(mesh.u, *self.range), sigma(mesh.u) ** 2
         g_nearest, beyond = sigma(nearest) ** 2, nearest != mesh.u
@@ -111,15 +118,8 @@ def fit_law(histograms: Histograms, counts: Array, independent: float) -> Law:
     """
     edges, sigma, now = histograms.edges, histograms.equation.sigma, counts[:, 1:].sum(1)
     below = np.r_[0, np.cumsum(now.sum(0))] / now.sum()
-    if (heap := np.diff(below)[1:-1]).max() > _LARGEST_HEAP:
-        raise InputError(
-            f"{heap.max():.0%} of the values of u(x0, t0) are nearly {edges[heap.argmax() + 1]:.4g}, so it has "
-            f"no smooth density, which the limit route needs; {_INSTEAD}."
-        )
-    # The fit covers the bins that half of the groups reach, short of the outermost two, which hold all beyond them.
-    first = max(int(np.median((now > 0).argmax(1))), int(np.searchsorted(below, _LEAST_TAIL)), 1)
-    unreached = max(int(np.median((now[:, ::-1] > 0).argmax(1))), int(np.sum(below > 1 - _LEAST_TAIL)), 1)
-    bins = slice(first, -unreached)  # of the bins, and of their edges
+    _require_no_heap(edges, below)
+    bins = _fitted_bins(now, below)  # a slice of the bins, and of their edges
     scores = np.linspace(ndtri(below[bins][0]), ndtri(below[bins][-1]), 241)
     quantiles = np.interp(ndtr(scores), below, edges)
     quantiles[[0, -1]] = edges[bins][[0, -1]]
@@ -133,7 +133,7 @@ def fit_law(histograms: Histograms, counts: Array, independent: float) -> Law:
     spans = max(round(independent ** (1 / 5)), 2)
     spline = _poisson_spline(knots(spans), u, totals, np.log(widths / g))
 
-    # w q = -d_t (the probability below u). Both regressions are least squares over the samples, on few knots.
+    # w / g and the classes' probabilities are fitted by least squares over the samples, on few knots.
     flux = -(np.cumsum(counts[:, 0], -1) - counts[:, 0] / 2)[:, bins] * widths / (2 * INTERVAL * histograms.t0)
     sums = with_each_left_out(np.concatenate([(flux / g)[:, None], counts[:, 1:, bins]], 1))
     few = knots(min(spans, 4))
@@ -142,6 +142,24 @@ def fit_law(histograms: Histograms, counts: Array, independent: float) -> Law:
     coefficients = np.linalg.solve(gram, (sums @ design).swapaxes(1, 2)).swapaxes(0, 1)  # [basis, estimate, row]
     classes, velocity = BSpline(few, coefficients[..., 1:], 3), BSpline(few, coefficients[..., 0], 3)
     return Law(histograms, scores, quantiles, spline, classes, velocity)
+
+
+def _require_no_heap(edges: Array, below: Array) -> None:
+    if (heap := np.diff(below)[1:-1]).max() > _LARGEST_HEAP:
+        raise InputError(
+            f"{heap.max():.0%} of the values of u(x0, t0) are nearly {edges[heap.argmax() + 1]:.4g}, so it has "
+            f"no smooth density, which the limit route needs; {_INSTEAD}."
+        )
+
+
+def _fitted_bins(counts: Array, below: Array) -> slice:
+    """The bins that half of the groups reach, short of the outermost two, which hold all beyond them.
+
+    `counts` is [group, bin], and `below` the share of the samples below each edge.
+    """
+    first = max(int(np.median((counts > 0).argmax(1))), int(np.searchsorted(below, _LEAST_TAIL)), 1)
+    unreached = max(int(np.median((counts[:, ::-1] > 0).argmax(1))), int(np.sum(below > 1 - _LEAST_TAIL)), 1)
+    return slice(first, -unreached)
 
 
 def _poisson_spline(knots: Array, u: Array, counts: Array, offset: Array) -> BSpline:

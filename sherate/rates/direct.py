@@ -1,11 +1,16 @@
 """The direct route: the estimator itself, applied to a field simulated on a lattice finer than h.
 
-From t0 on, three fields share one noise: u, u under the opposite noise, and a twin with sigma = 1 that starts at 0.
-The twin is independent of u(., t0), so subtracting sigma^2(u) times its estimate, and adding back that estimate's
-mean, removes the chi-squared noise and leaves no bias. Each method is a subclass of `DirectSampler`.
+From t0 on, three fields share one noise: u, u under the opposite noise, and a *twin* with sigma = 1 that starts at 0.
+Let Y be the mean of the estimates from the first two, and T the twin's. One sample of the error is
 
-The scheme evaluates sigma on frames that are too rough (see `blending`), so any estimate of sigma^2 from them is too
-high by the mean over the window of sigma^2(frame) - sigma^2(blend). That mean is measured on each path and taken off.
+    Y - R - sigma^2(u) (1 + T - E T),        u = u(x0, t0).
+
+T is a control variate. It has nearly all the chi-squared noise of Y, and is independent of u, so it leaves no bias.
+
+R is the *roughness*. The scheme evaluates sigma on frames that are too rough (see `blending`), so any estimate from
+them is too high by the mean over the window of sigma^2(frame) - sigma^2(blend). That mean is measured on each path.
+
+Each method is a subclass of `DirectSampler`.
 """
 
 import math
@@ -17,6 +22,7 @@ import numpy as np
 
 from sherate._util.arrays import Array
 from sherate.model.equation import Equation
+from sherate.rates.blending import blend
 from sherate.rates.sampling import Sampler, Start
 from sherate.rates.settings import RateSettings
 from sherate.rates.simulated import Simulated
@@ -29,7 +35,7 @@ SAMPLERS = {
     "local": "sherate.rates.direct_filters:IdealStencil",
     "function": "sherate.rates.direct_function:UsersFunction",
 }
-_SITES = 2**12
+_SITES = 2**12  # of the torus of one path, at least
 _SLOWER = {1: 1, 2: 1.3, 3: 3.5}  # a pass over a frame, by dimension: ghost sites break up the rows
 _ROUGHNESS_FRAMES = 8  # the excess roughness changes little within a window, so this many frames measure it
 
@@ -43,9 +49,9 @@ class Direct(Simulated):
     def default_levels(settings: RateSettings, rho: float) -> tuple[int, int]:
         if settings.method == "local":
             return 5, 8
-        if settings.dim > 1:
+        if settings.noise.dim > 1:
             return (3, 5) if settings.dim == 2 else (2, 4)
-        first = min(math.ceil(4 / rho), 6)
+        first = min(math.ceil(4 / rho), 6)  # from eps <= 1/16, unless that costs too much
         return first, first + 2
 
     def sampler(self, h: float, eps: float, coarsening: int, bundle: int) -> Sampler:
@@ -89,12 +95,13 @@ class DirectSampler(Sampler):
         t0, sigma = self.settings.t0, self.equation.sigma
         solutions = [Solution(self.schemes[-1], start.frame, t0, sign=sign) for sign in (1, -1)]
         solutions += [Solution(self._additive, frame, t0) for frame in (np.zeros(start.frame.shape), *others)]
+        # The frames at which the roughness is measured, counted from the start of the present block.
         measured = ((np.arange(_ROUGHNESS_FRAMES) + 0.5) * (frames - 1) / _ROUGHNESS_FRAMES).astype(int)
         previous = [start.before] * 2
         for fields in blocks(solutions, start.noise, self.dt, frames):
-            for block, last in zip(fields, previous, strict=False):
+            for block, last in zip(fields, previous, strict=False):  # u and its opposite
                 for j in measured[(measured >= 0) & (measured < len(block))]:
-                    blend = block[j] + self.theta * ((block[j - 1] if j else last) - block[j])
-                    roughness += (sigma(block[j]) ** 2 - sigma(blend) ** 2) / (2 * _ROUGHNESS_FRAMES)
+                    blended = blend(block[j - 1] if j else last, block[j], self.theta)
+                    roughness += (sigma(block[j]) ** 2 - sigma(blended) ** 2) / (2 * _ROUGHNESS_FRAMES)
             previous, measured = [block[-1].copy() for block in fields[:2]], measured - len(fields[0])
             yield fields

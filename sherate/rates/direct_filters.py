@@ -47,6 +47,7 @@ class SquaredFilter(DirectSampler):
         return variance
 
     def variance(self, filter: Filter, history: float | None = None) -> Array:
+        """The variance of `filter` at each anchor for sigma = 1. A `history` of 0 is that of the twin."""
         grid, anchors = self.refinement.grid, self.refinement.anchors
         sites = np.moveaxis(np.indices(grid.shape), 0, -1)[anchors]
         lattice = Lattice(self.equation.operator, grid, self.dt, self.equation.noise)
@@ -59,6 +60,7 @@ class SquaredFilter(DirectSampler):
         return FilterPlan([Placed(self.filter, np.array([0]))], self.refinement.grid.axes, self.dt, self.settings.t0)
 
     def _filtered(self, fields: Iterable[list[Array]], count: int) -> list[Array]:
+        """X at the anchors, for each of `count` fields whose frames come in blocks."""
         passes = [FilterPass(self._plan) for _ in range(count)]
         for frames in fields:
             for running, block in zip(passes, frames, strict=True):
@@ -77,7 +79,7 @@ class SquaredFilter(DirectSampler):
 
     @cached_property
     def _moments(self) -> tuple[Array, Array, Array]:
-        """The normalizer, and over it the filter's variance for sigma = 1 and the twin's."""
+        """m^2, and Var X / m^2 for sigma = 1: with the field's whole history, and for the twin."""
         whole = self.variance(self.filter)
         normalizer = self.normalizer(whole)
         return normalizer, whole / normalizer, self.variance(self.filter, 0) / normalizer

@@ -17,7 +17,7 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.model.equation import Equation
 from sherate.numerics.richardson import extrapolate
-from sherate.rates.blending import advance_blended, blend_weight
+from sherate.rates.blending import advance_blended, blend, blend_weight
 from sherate.rates.cost import path_seconds
 from sherate.rates.direct import DirectSampler
 from sherate.rates.norms import Scores
@@ -30,7 +30,8 @@ _FINER_SITES = 2**13
 
 
 class UsersFunction(DirectSampler):
-    solutions, passes_a_frame = 4, 1.0  # the second is a guess at the user's own code
+    solutions = 4  # u, its opposite, the twin, and a field with sigma = 1 that has its history
+    passes_a_frame = 1.0  # a guess at the user's own code
 
     @property
     def cost(self) -> float:
@@ -78,17 +79,19 @@ class UsersFunction(DirectSampler):
         return estimate
 
     def _mean_on_true_field(self, key: tuple[int, ...]) -> float:
+        """The estimator's mean for sigma = 1 on one path, extrapolated to cells of width 0."""
         means = [self._mean_on_finer(stride, key) for stride in self._finer]
         return float(extrapolate([1 / stride for stride in self._finer], means, [2] * (len(means) - 1)))
 
     def _mean_on_finer(self, stride: int, key: tuple[int, ...]) -> float:
+        """The same mean on every `stride`-th site and every `stride`^2-th step of a finer lattice."""
         finer = self._finer[stride]
         schemes = self._unit_schemes[finer]
         dt, seen = self.dt / stride**2, (slice(None, None, stride),) * self.equation.dim
         theta = blend_weight(self.frozen, finer.dx, dt, self.lag * stride**2)
         before, frame, noise = finer.last_two_frames(schemes, *key, stride)
         frames, solution = np.empty((self.steps + 1, *frame[seen].shape)), Solution(schemes[-1], frame, finer.t0)
-        frames[0] = (frame + theta * (before - frame))[seen]
+        frames[0] = blend(before, frame, theta)[seen]
         for later in frames[1:]:
             later[...] = advance_blended([solution], noise, dt, stride**2, theta)[0][seen]
         anchored = np.zeros(frame.shape, bool)
@@ -97,9 +100,8 @@ class UsersFunction(DirectSampler):
 
     def sample(self, start: Start, scores: Scores) -> Samples:
         anchors, roughness = self.refinement.anchors, np.zeros(start.frame.shape)
-        unit = self.refinement.run(self._unit_schemes[self.refinement], *start.key)[
-            0
-        ]  # the same noise as u, so errors cancel
+        # The field with sigma = 1 has the same noise as u from time 0, so that their sampling errors cancel.
+        unit, _ = self.refinement.run(self._unit_schemes[self.refinement], *start.key)
         fields, done = np.empty((self.solutions, self.steps + 1, *start.frame.shape)), 0
         for frames in self.follow(start, self.steps + 1, roughness, unit):
             for field, block in zip(fields, frames, strict=True):

@@ -26,9 +26,10 @@ from sherate.theory.limit_stencil import anisotropy_bias
 from sherate.theory.moments import moments_of
 from sherate.theory.setting import Setting
 
+# The trapezoid rule for the mean of an even function of Z.
 _SCORES = np.linspace(0, 14, 14_001)
 _WEIGHTS = np.exp(-(_SCORES**2) / 2) * np.r_[0.5, np.ones(_SCORES.size - 1)]
-_DEEP_LEVELS = (100, 110, 120)
+_DEEP_LEVELS = (100, 110, 120)  # at which the normalization part has its limiting exponent
 
 _moments = lru_cache(maxsize=4096)(moments_of)  # every normalizer and sigma shares them
 
@@ -55,6 +56,7 @@ class Normalization:
         return np.asarray(self.bias + self.swing * (score**2 - 1))
 
     def norm(self, p: float) -> float:
+        """(E |error|^p)^(1/p), scaled so that a high power of a tiny error does not underflow."""
         scale = max(abs(self.bias), self.swing, 1e-300)
         return scale * float(np.average(abs(self(_SCORES) / scale) ** p, weights=_WEIGHTS) ** (1 / p))
 
@@ -81,7 +83,8 @@ class Exact(Route):
 
     @staticmethod
     def obstacle(settings: RateSettings, equation: Equation) -> str:
-        return heat_obstacle(settings, equation) or "needs a constant sigma" * (equation.sigma.constant is None)
+        varies = equation.sigma.constant is None
+        return heat_obstacle(settings, equation) or ("needs a constant sigma" if varies else "")
 
     default_levels = staticmethod(deep_levels)
 

@@ -1,10 +1,19 @@
 """From a simulated route's sums on nodes to the exponents of its errors.
 
 Each sum is kept whole and with each group of paths left out, so every figure here has a jackknife.
+
+The samples of a user's estimator Y are completed here, since they need three of its means for sigma = 1 over all paths:
+T on the twin, S on the scheme's frames, and M, by which it is judged, as a rule on the true field. A sample arrives as
+Y - sigma^2 twin. Adding back sigma^2 T, and scaling Y by c = M / S, gives
+
+    error = c E[Y | u] - sigma^2,        normalization = sigma^2 (M - 1).
+
+The samples of the built-in methods are complete already, and have T = S = M = 1.
 """
 
-import dataclasses
 import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +28,17 @@ from sherate.stats import jackknife
 from sherate.stats.rate_fit import fit_rate
 
 _ALL_SMOOTHING = 0.5  # an error whose other part is below this share of its smoothing saturates as that does
-_SAME_BIAS = 0.01
+_SAME_BIAS = 0.01  # two means for sigma = 1 that differ by less, beyond sampling error, are taken to be the same
 _LEAST_MEAN = 0.1  # an estimator whose mean for sigma = 1 is below this is too far off for a ratio to mean anything
+
+
+class _Sums(NamedTuple):
+    """Sums on nodes, each [lattice, 1 + group, level, node]. Lattice 0 is the finer."""
+
+    samples: Array
+    error: Array
+    normalization: Array
+    sigma_sq: Array
 
 
 def simulated_study(settings: RateSettings, groups: Array, smoothness: float, cost: float) -> RateStudy:
@@ -28,42 +46,55 @@ def simulated_study(settings: RateSettings, groups: Array, smoothness: float, co
     # Each is now [lattice, 1 + group, level, node].
     count, error, normalization, sigma_sq, raw, *unit = np.moveaxis(with_each_left_out(groups), (3, 1), (0, 1))
     twin, on_scheme, on_field = (sums.sum(-1, keepdims=True) / count.sum(-1, keepdims=True) for sums in unit)
-    expected = on_scheme * sigma_sq + normalization
+    h = np.array([h for _, h, _ in settings.steps()])
+    raw_mean = _raw_mean(h, count, raw, on_scheme * sigma_sq + normalization) if settings.route == "direct" else None
+
     unit_mean, note = _unit_mean(on_scheme, on_field)
     scale = unit_mean / on_scheme if min(unit_mean.min(), on_scheme.min()) > _LEAST_MEAN else np.ones(())
     error = scale * (error + sigma_sq * (twin - 1)) + sigma_sq * (scale - 1)
-    normalization = normalization + sigma_sq * (unit_mean - 1) if math.isfinite(smoothness) else error
     if not np.abs(error).max(-1).all():
         raise InputError("The error is exactly 0 at some level, so it has no exponent; give another sigma or u0.")
-    h, limit = np.array([h for _, h, _ in settings.steps()]), normalization_limit(settings)
+    sigma_varies = math.isfinite(smoothness)
+    sums = _Sums(count, error, normalization + sigma_sq * (unit_mean - 1) if sigma_varies else error, sigma_sq)
 
-    def measured(sums: Array, p: float) -> Measured:
-        both = [norms(count[lattice], sums[lattice], p) for lattice in (0, 1)]
+    limit = normalization_limit(settings)
+    parts = [replace(_parts(settings, h, sums, p, sigma_varies), limit=limit, note=note) for p in settings.p]
+    return RateStudy.of(settings, parts, smoothness, raw_mean=raw_mean, cost=cost)
+
+
+def _parts(settings: RateSettings, h: Array, sums: _Sums, p: float, sigma_varies: bool) -> Parts:
+    """Fit the L^p norms of the error and of its parts."""
+    count, is_users = sums.samples, settings.method not in METHODS
+
+    def measured(totals: Array) -> Measured:
+        both = [norms(count[lattice], totals[lattice], p) for lattice in (0, 1)]
         fine, coarse = (fit_rate(h, one.value, leave_one_out=one.leave_one_out) for one in both)
-        return Measured(fine, coarse, both[0].noise_share, size_may_differ=settings.method not in METHODS)
+        return Measured(fine, coarse, both[0].noise_share, size_may_differ=is_users)
 
-    spread = sigma_sq[0] - count[0] * sigma_sq[0].sum(-1, keepdims=True) / count[0].sum(-1, keepdims=True)
-    parts = []
-    for p in settings.p:
-        whole, smoothing, bias = measured(error, p), None, None
-        size = norms(count[0], normalization[0], p).value
-        if math.isfinite(smoothness):
-            smoothing = measured(error - normalization, p)
-            if settings.method not in METHODS and np.abs(normalization).max(-1).all():
-                bias = measured(normalization, p)
-            # With t0 = 0, u may have no spread at all. A user's estimator may ignore u, and its error then never falls.
-            if settings.t0 > 0 and (settings.method in METHODS or smoothing.fit.interval[0] > 0):
-                saturation = float(np.max(smoothing.fit.error / np.maximum(norms(count[0], spread, p).value, 1e-200)))
-                smoothing = dataclasses.replace(smoothing, saturation=saturation)
-                if settings.method != "paper" and np.all(size < _ALL_SMOOTHING * smoothing.fit.error):
-                    whole = dataclasses.replace(whole, saturation=saturation)
-        parts.append(Parts(whole, size, smoothing, limit, note, bias))
-    means = None
-    if settings.route == "direct":
-        mean, expected = (sums.sum(-1) / count.sum(-1) for sums in (raw, expected))
-        scatter = jackknife.standard_error(mean[0, 1:])
-        means = RawMean(h, mean[0, 0], scatter, len(groups) - 1, expected[0, 0], expected[1, 0])
-    return RateStudy.of(settings, parts, smoothness, raw_mean=means, cost=cost)
+    whole, normalization = measured(sums.error), norms(count[0], sums.normalization[0], p).value
+    if not sigma_varies:
+        return Parts(whole, normalization)
+    smoothing = measured(sums.error - sums.normalization)
+    bias = measured(sums.normalization) if is_users and np.abs(sums.normalization).max(-1).all() else None
+    # With t0 = 0, u may have no spread at all. A user's estimator may ignore u, and its error then never falls.
+    if settings.t0 > 0 and (not is_users or smoothing.fit.interval[0] > 0):
+        saturation = float(np.max(smoothing.fit.error / _spread(count[0], sums.sigma_sq[0], p)))
+        smoothing = replace(smoothing, saturation=saturation)
+        if settings.method != "paper" and np.all(normalization < _ALL_SMOOTHING * smoothing.fit.error):
+            whole = replace(whole, saturation=saturation)
+    return Parts(whole, normalization, smoothing, bias=bias)
+
+
+def _spread(count: Array, sigma_sq: Array, p: float) -> Array:
+    """|| sigma^2(u) - E sigma^2(u) ||_p at each level, kept above 0."""
+    centred = sigma_sq - count * sigma_sq.sum(-1, keepdims=True) / count.sum(-1, keepdims=True)
+    return np.asarray(np.maximum(norms(count, centred, p).value, 1e-200))
+
+
+def _raw_mean(h: Array, count: Array, raw: Array, expected: Array) -> RawMean:
+    mean, expected = (sums.sum(-1) / count.sum(-1) for sums in (raw, expected))
+    left_out = mean[0, 1:]
+    return RawMean(h, mean[0, 0], jackknife.standard_error(left_out), len(left_out) - 1, expected[0, 0], expected[1, 0])
 
 
 def _unit_mean(on_scheme: Array, on_field: Array) -> tuple[Array, str]:

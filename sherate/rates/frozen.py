@@ -1,4 +1,8 @@
-"""The diffusivity frozen at the anchors (x0, t0). As h -> 0 a window sees nothing else of the operator."""
+"""The diffusivity frozen at the anchors (x0, t0). As h -> 0 a window sees nothing else of the operator.
+
+For sigma = 1, u(x0, .) moves in a time s by a Gaussian of variance V(s) = kappa s^(1 - beta/2), and kappa depends on
+a(x0, t0) alone; see `theory.limit`. Where a varies with x, the anchors are sorted into classes by their kappa.
+"""
 
 from dataclasses import dataclass
 
@@ -18,7 +22,7 @@ _SURVEYED = (200, 24, 8)  # sites along each axis, by dimension
 
 @dataclass(frozen=True, eq=False)
 class FrozenOperator:
-    """The anchors in a few classes of similar kappa, the size of V(s) in `theory.limit`.
+    """The anchors in a few classes of similar kappa.
 
     Each class has its share of the anchors, its mean kappa, and the matrix a of its median member. `edges` are the
     values of kappa that part the classes. A diffusivity that does not depend on x has one class.
@@ -42,15 +46,17 @@ class FrozenOperator:
         matrices = _matrices(operator, (axis,) * operator.dim, t0)
         eigenvalues = np.linalg.eigvalsh(matrices)
         kappa = variance_rate(noise, eigenvalues)
+
         edges = np.unique(np.quantile(kappa, np.arange(1, _CLASSES + 1) / _CLASSES, method="lower"))[:-1]
         order = np.argsort(kappa)
         members = np.split(order, np.searchsorted(kappa[order], edges, side="right"))
         shares, kappas = np.transpose([(len(some) / len(kappa), kappa[some].mean()) for some in members])
+        medians = matrices[[some[len(some) // 2] for some in members]]
+
         nudged = [_matrices(operator, tuple(axis + step[:, None]), t0) for step in _NUDGE * np.eye(operator.dim)]
         gradient = abs(nudged - matrices).max((0, 2, 3)) / _NUDGE
         drift = np.linalg.norm([b(**coordinates((axis,) * operator.dim), t=t0).ravel() for b in operator.b], axis=0)
         steepness = float(np.sqrt(np.mean(((drift + gradient) / eigenvalues[:, 0]) ** 2)))
-        medians = matrices[[some[len(some) // 2] for some in members]]
         return cls(operator, noise, t0, edges, shares, kappas, medians, steepness)
 
     @property

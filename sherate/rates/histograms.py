@@ -22,7 +22,7 @@ INTERVAL = 1 / 8  # of t0. The law's drift is taken from histograms this long be
 _CELLS = {1: 16, 2: 8, 3: 4}  # across sqrt(2 a t0), by dimension
 _WHITE_CELLS = 24  # white noise converges only like dx
 _CELL_PECLET = 0.25  # |b| dx / a. The time step then lowers the diffusivity by under 1%
-_SITES = 2**13
+_SITES = 2**13  # of the torus of one path, at least
 _BINS = 2048
 _REACH = 5.5  # the bins are even in asinh((u - median) / spread) up to this, which is 120 spreads
 _PILOT_SEED, _PILOT_PATHS = 2**64, 8  # one pilot for every seed, so that all seeds share their bins
@@ -99,6 +99,7 @@ class Histograms:
 
     @cached_property
     def _centre_and_spread(self) -> tuple[float, float]:
+        """The median of u(x0, t0) over the pilot paths, and half the width of its central 68%."""
         u = np.array([self.lattices[1].values(_PILOT_SEED, path)[1] for path in range(_PILOT_PATHS)])
         low, centre, high = np.quantile(u, [0.16, 0.5, 0.84])
         if high - low <= _LEAST_SPREAD * abs(centre):

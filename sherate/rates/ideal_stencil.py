@@ -3,7 +3,7 @@
     r(x) = u(x, t + dt) - (P u)(x, t)
 
 With white noise, u is a Brownian bridge between sites. So the best P is the heat kernel applied to the linear
-interpolant of u. r^2 over its variance is regressed on P u.
+interpolant of u. The estimate of sigma^2 is E[r^2 | P u], over the variance of r for sigma = 1.
 """
 
 import math

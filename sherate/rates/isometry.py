@@ -28,9 +28,9 @@ from sherate.rates.simulated import Simulated
 from sherate.simulation.refinement import Refinement
 from sherate.simulation.scheme import Solution
 
-_CELLS = {1: 8, 2: 4, 3: 4}  # across the distance that heat covers
+_CELLS = {1: 8, 2: 4, 3: 4}  # across sqrt(2 a eps), the distance that heat covers, by dimension
 _DEFAULT_DEPTHS = {1: (6, 12.5), 2: (4, 8), 3: (4, 6.5)}  # of -log2(eps), by dimension
-_SITES = 2**13
+_SITES = 2**13  # of the torus of one path, at least
 _MOST_BALL_CELLS = 200  # the work grows as their square
 
 
@@ -39,7 +39,7 @@ class Isometry(Simulated):
 
     @staticmethod
     def default_levels(settings: RateSettings, rho: float) -> tuple[int, int]:
-        coarsest, finest = _DEFAULT_DEPTHS[settings.dim]
+        coarsest, finest = _DEFAULT_DEPTHS[settings.noise.dim]
         return math.ceil(coarsest / rho), min(math.floor(finest / rho), DEEPEST_LEVEL)
 
     def sampler(self, h: float, eps: float, coarsening: int, bundle: int) -> Sampler:
@@ -58,7 +58,7 @@ class _WindowMean(Sampler):
         self.refinement = Refinement(
             equation, settings.t0, dx, reach=eps, span=eps, sites=_SITES * bundle, coarsening=coarsening
         )
-        if equation.noise.independent:  # it gives enough independent anchors for nodes that resolve a kink
+        if equation.noise.independent:  # white noise gives enough independent anchors for nodes that resolve a kink
             self.least_spacing = 1
         ball_cells = (2 * eps / self.refinement.dx + 1) ** equation.dim
         if ball_cells > _MOST_BALL_CELLS:
@@ -71,7 +71,8 @@ class _WindowMean(Sampler):
         self._nodes = cells // coarsening
         self._stretch = math.ceil(eps / self._nodes**2 / self.refinement.longest_step - 1e-6)
         self.steps = self._stretch * self._nodes**2
-        self.dt, self.passes = eps / self.steps, 20 + 7 * ball_cells
+        self.dt = eps / self.steps
+        self.passes = 20 + 7 * ball_cells  # fitted to CPU times, as in `cost`
 
     @cached_property
     def _normalization(self) -> Normalization:
@@ -98,9 +99,11 @@ class _WindowMean(Sampler):
         frame = start.u
         # Opposite noises cancel the first order of what the noise does, which is most of the variance.
         pair = [Solution(self.schemes[-1], start.frame, self.settings.t0, sign=sign) for sign in (1, -1)]
+        # products[d](y) is the mean over the window's times of sigma(u(y, s)) sigma(u(y + d, s)).
         products, axes = {separation: np.zeros(frame.shape) for separation in self._pairs}, tuple(range(frame.ndim))
         for node in range(1, self._nodes + 1):
             blends = advance_blended(pair, start.noise, self.dt, self._stretch * (2 * node - 1), self.theta)
+            # With s = eps r^2 the mean is the integral of 2 r dr, and each of the pair has half of the weight.
             simpson = (1 if node == self._nodes else 4 if node % 2 else 2) * node / (3 * self._nodes**2)
             for sigma in map(self.equation.sigma, blends):
                 weighted = simpson * sigma

@@ -22,12 +22,12 @@ from sherate.rates.exact import Normalization, normalization_limit
 from sherate.rates.histograms import Histograms
 from sherate.rates.parts import Measured, Parts
 from sherate.rates.result import RateStudy
-from sherate.rates.route import LEAST_PATHS, Route, deep_levels
-from sherate.rates.settings import RateSettings
+from sherate.rates.route import Route, deep_levels
+from sherate.rates.settings import LEAST_PATHS, RateSettings
 from sherate.stats.rate_fit import RateFit, fit_rate, step_text
 from sherate.theory.limit import Diffusion, window_polynomials
 
-_GROUPS = 16
+_GROUPS = 16  # of the jackknife
 _SHARE_OF_BUDGET = 0.05  # the exponent hardly depends on the density, so the default spends 1.5 of its 30 seconds
 _CELLS_A_LAYER = 128  # at least, in the narrowest layer round a kink
 _BYTES_A_VALUE = 100  # for each estimate, level and node: the error, its parts and their temporaries, on two lattices
@@ -90,6 +90,7 @@ class Limit(Route):
 
 @lru_cache(maxsize=32)
 def _fitted(histograms: Histograms, counts: bytes, shape: tuple[int, ...]) -> tuple[Law, Law]:
+    """The counts come as bytes so that they can be the cache's key: a sweep fits the same ones at every setting."""
     by_lattice = np.frombuffer(counts).reshape(shape).swapaxes(0, 1)
     independent = by_lattice[0, :, 1:].sum() / histograms.lattices[0].sites_a_sample
     # The coarse fit has a third fewer spans too, so that what the spline misses counts as lattice error.
@@ -106,21 +107,24 @@ def diffusion_for(law: Law, least_variance: float, *, profile_of: Law | None = N
 
 
 class _Errors:
-    """The error and its two parts, [estimate, level, node], under one `law`, on the mesh of the `finer` one."""
+    """The error and its two parts, [estimate, level, node], under one `law`, on the mesh of the `finer` one.
+
+    Estimate 0 is from all the groups, and each of the others leaves one out. g is sigma^2 at the nodes.
+    """
 
     def __init__(self, settings: RateSettings, law: Law, finer: Law) -> None:
         frozen, (_, self.h, self.eps) = law.histograms.frozen, np.transpose(settings.steps())
         variances = frozen.kappa * self.eps ** (1 - frozen.noise.exponent / 2)
         diffusion = diffusion_for(law, variances.min(), profile_of=finer)
         u, self.mass, self.settings, self.steepness = diffusion.mesh.u, diffusion.mass, settings, frozen.steepness
-        require_memory(
-            "The limit route for this sigma", _BYTES_A_VALUE * self.mass.size * len(self.h), "give fewer levels"
-        )
+        memory = _BYTES_A_VALUE * self.mass.size * len(self.h)
+        require_memory("The limit route for this sigma", memory, "give fewer levels")
         self.g, self.sampled = law.histograms.equation.sigma(u) ** 2, (law.range[0] <= u) & (u <= law.range[1])
         exact = [[Normalization.of(settings, a, h, eps) for a in frozen.matrices] for _, h, eps in settings.steps()]
         # Given u, the mean over the anchors' classes of the bias and of the swing.
         table = np.array([[(one.bias, one.swing) for one in level] for level in exact])
         bias, swing = np.moveaxis(table, -1, 0)[:, None] @ law.class_probabilities(u).swapaxes(1, 2)
+        # The Z of the exact route is here the normal score of u.
         scores = ndtri(np.clip(np.cumsum(self.mass[0]) - self.mass[0] / 2, 1e-15, 1 - 1e-15))
         self.normalization = self.g * (bias + swing * (scores**2 - 1))
         self.smoothing = (1 + bias) * diffusion.change(window_polynomials(frozen.noise), variances, self.eps)
@@ -159,6 +163,7 @@ class _Errors:
                     f"At h = {step_text(self.h[0])} smoothing is {saturation:.0%} of the spread of sigma^2, too much "
                     "for a formula that holds as h -> 0; raise the first of the levels."
                 )
+        # What the extrapolated tails add to the logarithm of the error, at each level.
         added = np.log(_norm(self.whole[0], mass, p) / _norm(self.whole[0], mass * self.sampled, p))
         if added.max() > _MOST_FROM_TAILS or np.ptp(added) > _MOST_TAIL_SHIFT * np.ptp(np.log(self.h)):
             return (

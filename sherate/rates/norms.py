@@ -16,10 +16,11 @@ from sherate._util.arrays import Array
 from sherate.stats import jackknife
 from sherate.stats.binning import linear_sums
 
-_KNOTS = np.linspace(-2, 2, 9)
+_KNOTS = np.linspace(-2, 2, 9)  # the normal scores at which the map from u is fixed by a quantile
 _LAST_SCORE = 3.0  # the outer 0.13% at each end share one node, where single samples would swamp a high power
 _NODES = 121
-_LEAST_SIGNAL = 0.05
+_LEAST_COUNT = 1e-6  # a node with less is empty, but for the rounding of leaving a group out
+_LEAST_SIGNAL = 0.05  # the share of a p-th power that is kept when noise seems to explain all of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +69,12 @@ class Norms:
 
 def norms(counts: Array, totals: Array, p: float) -> Norms:
     """Return the L^p norm of `totals` / `counts`, which are [1 + group, level, node] from `with_each_left_out`."""
-    means = np.divide(totals, counts, out=np.zeros_like(totals), where=counts > 1e-6)
-    scale = np.maximum(abs(means[0]).max(-1), 1e-300)
+    means = np.divide(totals, counts, out=np.zeros_like(totals), where=counts > _LEAST_COUNT)
+    scale = np.maximum(abs(means[0]).max(-1), 1e-300)  # so that a high power does not underflow
     powers = np.sum(counts * (abs(means) / scale[:, None]) ** p, -1) / counts.sum(-1)
     whole, others = np.maximum(powers[0], 1e-300), powers[1:]
     signal = np.clip(whole - jackknife.bias(whole, others), _LEAST_SIGNAL * whole, None)
     value = scale * signal ** (1 / p)
+    # Leaving a group out moves log(value) by this much, to first order. The clip only keeps exp finite.
     moves = np.clip((others - others.mean(0)) / (p * signal), -30, 30)
     return Norms(value, value * np.exp(moves), 1 - signal / whole)

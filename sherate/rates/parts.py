@@ -2,6 +2,19 @@
 
 The verdict on a slope is always that of `stats.verdict`. This module only withholds it, as inconclusive, where the
 slope is not that of the true error (noise, the lattice) or is known not to last (one part has yet to take over).
+
+`Measured.judge` withholds a verdict on one fit if
+
+    the route has its own doubt of it,
+    noise is over half of the p-th power of an error,
+    doubling the cells changes an error by over 0.3 in its logarithm, or
+    the slope is too low, but smoothing is still so large a share of the spread of sigma^2 that this may explain it.
+
+`Parts.judge` withholds a verdict on the whole error if
+
+    the claim is not contradicted, but the paper's normalization part, known exactly, falls too slowly,
+    the claim is met, but the measured bias of a user's estimator, or a term that theory predicts, falls too slowly, or
+    the claim is contradicted, but by neither part, so that the slope comes from their cancelling.
 """
 
 import math
@@ -66,7 +79,8 @@ class Measured:
     def _too_noisy(self) -> str:
         if self.noise_share is None or (noise := self.noise_share.max()) <= _MOST_NOISE:
             return ""
-        step, factor = self.fit.h[self.noise_share.argmax()], math.ceil(3 * noise / (1 - noise))
+        step = self.fit.h[self.noise_share.argmax()]
+        factor = math.ceil(3 * noise / (1 - noise))  # brings noise to a quarter, if it falls like 1 / paths
         return (
             f"At h = {step_text(step)} noise is {noise:.0%} of the error's p-th power; "
             f"at least {factor} times as many paths are needed."
@@ -127,6 +141,7 @@ class Parts:
         return self.sharp < claimed - tolerance(claimed, MARGIN * claimed)
 
     def _of_parts(self, claimed: float) -> tuple[Verdict, Verdict | None]:
+        """The verdicts on the smoothing part, and on the normalization part at far smaller h."""
         smoothing = self.smoothing.judge(claimed).verdict if self.smoothing else Verdict.CONSISTENT
         return smoothing, self.limit.judge(claimed).verdict if self.limit else None
 
@@ -134,8 +149,10 @@ class Parts:
         """Judge the slope over the measured levels, unless the parts show that it misleads."""
         if claimed <= 0:
             return Judgement(Verdict.NOT_APPLICABLE, "The paper claims no convergence at this rho.")
-        found, (smoothing, limit) = self.whole.judge(claimed), self._of_parts(claimed)
-        contradicted, grows = found.verdict == Verdict.CONTRADICTED, self.whole.highest < 0 and self._a_part_persists
+        found = self.whole.judge(claimed)
+        smoothing, limit = self._of_parts(claimed)
+        contradicted = found.verdict == Verdict.CONTRADICTED
+        grows = self.whole.highest < 0 and self._a_part_persists
         if self.limit and limit == Verdict.CONTRADICTED and not contradicted:
             but = (
                 f"the normalization part, known exactly, falls only like h^{self.limit.fit.exponent:.3f} and takes "
@@ -160,11 +177,8 @@ class Parts:
         """As `judge`, but two parts that both reach `claimed` bound their sum, however they cancel."""
         found = self.judge(claimed)
         both_reach = set(self._of_parts(claimed)) == {Verdict.CONSISTENT} and not self._a_part_persists
-        if (
-            found.verdict == Verdict.INCONCLUSIVE
-            and both_reach
-            and not (self.whole.doubt or self._beyond_theory(claimed))
-        ):
+        doubted = self.whole.doubt or self._beyond_theory(claimed)
+        if found.verdict == Verdict.INCONCLUSIVE and both_reach and not doubted:
             return Judgement(Verdict.CONSISTENT, f"Each part of the error reaches the claimed {claimed:.4g}.")
         return found
 
@@ -173,13 +187,12 @@ class Parts:
         verdict, above = self.judge(claimed).verdict, claimed * (1 + MARGIN)
         if verdict != Verdict.CONSISTENT:
             return "too high" if verdict == Verdict.CONTRADICTED else "undecided"
-        # The normalization part may yet take over, and the whole is then no faster than it is.
         bounds, shift = self.whole.fit.bounds, abs(self.whole.lattice_shift)
+        # The normalization part may yet take over, and the whole is then no faster than it is.
         cap = self.limit.fit.exponent if self.limit else math.inf
         # A simulated slope is still some way from its limit; that of a formula is held to the verdict's tolerance.
         simulated = self.whole.noise_share is not None
-        if min(bounds.supported - shift, cap, self.sharp) > (
-            above if simulated else claimed + tolerance(claimed, MARGIN * claimed)
-        ):
+        to_beat = above if simulated else claimed + tolerance(claimed, MARGIN * claimed)
+        if min(bounds.supported - shift, cap, self.sharp) > to_beat:
             return "beaten"
         return "sharp" if min(bounds.ceiling + shift, cap) <= above else "undecided"

@@ -108,8 +108,11 @@ class NormFit:
 
 @dataclass(frozen=True, eq=False)
 class RawMean:
-    """The estimator's mean at each level with no control variate, and what the lattice's exact moments give if sigma
-    does not change within the window, on this lattice and on one twice as coarse."""
+    """The estimator's `mean` at each level, with no control variate.
+
+    `expected` is what it would be if sigma did not change within the window, by the lattice's exact moments, and
+    `coarse_expected` the same on a lattice twice as coarse.
+    """
 
     h: Array
     mean: Array

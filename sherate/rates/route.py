@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from sherate._util.arrays import Array
 from sherate.model.equation import Equation
 from sherate.rates.result import RateStudy
-from sherate.rates.settings import LEAST_PATHS as LEAST_PATHS
-from sherate.rates.settings import RateSettings
+from sherate.rates.settings import LEAST_PATHS, RateSettings
+
+BYTES_A_SITE = 600.0  # of a simulated path: the buffers of its solutions, and NumPy's temporaries
 
 
 class Route(ABC):
@@ -42,9 +43,10 @@ class Route(ABC):
     @property
     def path_memory(self) -> float:
         """Bytes for one path."""
-        return 600.0 * self.sites
+        return BYTES_A_SITE * self.sites
 
     def default_paths(self, seconds: float) -> int | None:
+        """The paths that take about so many seconds of one core, or None if the route does not sample."""
         return max(LEAST_PATHS, int(seconds / self.path_cost))
 
     @property

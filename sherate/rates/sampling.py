@@ -7,14 +7,17 @@ from typing import NamedTuple
 
 from sherate._util.arrays import Array
 from sherate.model.equation import Equation
-from sherate.rates.blending import blend_weight
+from sherate.rates.blending import blend, blend_weight
 from sherate.rates.cost import path_seconds
 from sherate.rates.frozen import FrozenOperator
 from sherate.rates.norms import Scores
+from sherate.rates.route import BYTES_A_SITE
 from sherate.rates.settings import RateSettings
 from sherate.simulation.refinement import Refinement, is_homogeneous
 from sherate.simulation.scheme import Scheme
 from sherate.simulation.stepping import NoiseStream
+
+_WIDE_SPACING = 6  # of the nodes in u; see `norms.node_sums`
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +75,13 @@ class Sampler(ABC):
     @property
     def node_spacing(self) -> int:
         """Wider nodes in u where a path has few independent anchors."""
-        return self.coarsening * (self.least_spacing if self.equation.dim == 1 and is_homogeneous(self.equation) else 6)
+        many = self.equation.dim == 1 and is_homogeneous(self.equation)
+        return self.coarsening * (self.least_spacing if many else _WIDE_SPACING)
 
     @property
     def memory(self) -> float:
         """Bytes for one path."""
-        return 600.0 * self.refinement.sites
+        return BYTES_A_SITE * self.refinement.sites
 
     @cached_property
     def schemes(self) -> list[Scheme]:
@@ -89,11 +93,12 @@ class Sampler(ABC):
 
     @cached_property
     def theta(self) -> float:
+        """The weight of the earlier frame in a blend."""
         return blend_weight(self.frozen, self.refinement.dx, self.dt, self.steps)
 
     def start(self, seed: int, *key: int) -> Start:
         before, frame, noise = self.refinement.last_two_frames(self.schemes, seed, *key)
-        return Start((seed, *key), before, frame, frame + self.theta * (before - frame), noise)
+        return Start((seed, *key), before, frame, blend(before, frame, self.theta), noise)
 
     @abstractmethod
     def sample(self, start: Start, scores: Scores) -> Samples:

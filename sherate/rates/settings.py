@@ -16,7 +16,7 @@ from sherate._util.seeds import root_seed
 from sherate.model.equation import Equation
 from sherate.model.formula import Formula
 from sherate.model.grid import Grid
-from sherate.model.model import ModelLike, as_model, changed
+from sherate.model.model import ModelLike, as_model
 from sherate.model.noise import ScaleFree, scale_free
 from sherate.model.operator import Coefficients
 from sherate.numerics.differences import STENCILS
@@ -45,6 +45,8 @@ class RateSettings:
 
     Attributes
     ----------
+    sigma, beta, dim, diffusivity, drift
+        A `Model`, or sigma and the other parts of one. A part that is None is the model's own, or its default.
     rho, normalizer
         By default the theorem's own. The normalizer is "paper", "simple" or "exact".
     levels
@@ -64,7 +66,7 @@ class RateSettings:
 
     sigma: ModelLike
     beta: float | None = None
-    dim: int = 1
+    dim: int | None = None
     rho: float | None = None
     p: tuple[float, ...] = (1.0, 2.0, 4.0)
     levels: tuple[int, int] | None = None
@@ -74,22 +76,27 @@ class RateSettings:
     stencil: str = "forward"
     t0: float = 0.25
     u0: Formula = 0
-    diffusivity: Coefficients = 0.5
-    drift: Coefficients = 0
+    diffusivity: Coefficients | None = None
+    drift: Coefficients | None = None
     paths: int | None = None
     seed: int = 0
     claimed: float | None = None
 
     @property
     def noise(self) -> ScaleFree:
-        return scale_free(self.beta, self.dim)
+        return scale_free(self.beta, self.dim or 1)
 
     def equation(self) -> Equation:
         """The equation, which is refused if it has a reaction or a noise that the paper does not treat."""
-        model = as_model(self.sigma, **changed({name: getattr(self, name) for name in _MODEL_PARTS[1:]}))
+        model = as_model(self.sigma, **{name: getattr(self, name) for name in _MODEL_PARTS[1:]})
         model.require_linear("A rate study")
         model.require_scale_free("A rate study")
         return Equation.of(model, self.u0)
+
+    def spelled_out(self) -> "RateSettings":
+        """The same settings, with every part of the model given by itself."""
+        arguments = self.equation().model.arguments
+        return dataclasses.replace(self, **{name: arguments[name] for name in _MODEL_PARTS})
 
     def estimator(self) -> Estimator | None:
         """The user's own estimator, if the method is one."""
@@ -123,17 +130,9 @@ class RateSettings:
 
 def checked(settings: RateSettings) -> RateSettings:
     """Check `settings`, spell out a `Model`, and fill in the defaults that do not depend on the route."""
+    settings = settings.spelled_out()
     equation = settings.equation()
-    settings = dataclasses.replace(settings, **{name: equation.model.arguments[name] for name in _MODEL_PARTS})
-    settings.estimator()
-    equation.operator.extremes((np.zeros(1),) * settings.dim, 0)
-    equation.initial_frame(Grid(8, 1.0, settings.dim, "neumann", -0.5))
-    if equation.sigma.constant is not None and not 1e-50 <= abs(equation.sigma.constant) <= 1e50:
-        raise InputError(
-            f"sigma is {equation.sigma.constant:g}; give one from 1e-50 to 1e50, or there is no error to fit."
-        )
-    if settings.method == "local" and (not equation.noise.independent or equation.operator.heat_diffusivity is None):
-        raise InputError("method local is for white noise, a constant diffusivity and no drift; use method paper.")
+    _require_measurable(settings, equation)
     rho = theorem_rho(settings.noise) if settings.rho is None else require_finite("rho", settings.rho)
     if not 0.05 <= rho <= 1:
         raise InputError(f"rho is {rho:g}; give a number from 0.05 to 1.")
@@ -144,13 +143,7 @@ def checked(settings: RateSettings) -> RateSettings:
         raise InputError(f"p is {settings.p!r}; give up to 16 numbers from 1 to 16.")
     if settings.paths is not None:
         require_count("paths", settings.paths, least=LEAST_PATHS, most=10**9)
-    normalizer = require_choice("normalizer", settings.normalizer or "paper", NORMALIZERS)
-    if settings.method != "paper":
-        if settings.normalizer not in (None, "exact"):
-            raise InputError(f"normalizer {normalizer!r} belongs to method paper; leave it out.")
-        normalizer = "exact"
-    if (settings.method, normalizer, settings.t0) == ("paper", "exact", 0) and equation.sigma.constant:
-        raise InputError("With the exact normalizer, a constant sigma and t0 = 0 the error is 0; give t0 > 0.")
+    normalizer = _normalizer(settings, equation)
     if settings.claimed is not None and not 0 < require_finite("claimed", settings.claimed) <= 16:
         raise InputError(f"claimed is {settings.claimed:g}; give an exponent above 0 and at most 16.")
     return dataclasses.replace(
@@ -163,6 +156,28 @@ def checked(settings: RateSettings) -> RateSettings:
         t0=float(settings.t0),
         seed=root_seed(settings.seed),
     )
+
+
+def _require_measurable(settings: RateSettings, equation: Equation) -> None:
+    # Each of these three refuses what it cannot import or evaluate.
+    settings.estimator()
+    equation.operator.extremes((np.zeros(1),) * equation.dim, 0)
+    equation.initial_frame(Grid(8, 1.0, equation.dim, "neumann", -0.5))
+    if (constant := equation.sigma.constant) is not None and not 1e-50 <= abs(constant) <= 1e50:
+        raise InputError(f"sigma is {constant:g}; give one from 1e-50 to 1e50, or there is no error to fit.")
+    if settings.method == "local" and (not equation.noise.independent or equation.operator.heat_diffusivity is None):
+        raise InputError("method local is for white noise, a constant diffusivity and no drift; use method paper.")
+
+
+def _normalizer(settings: RateSettings, equation: Equation) -> str:
+    normalizer = require_choice("normalizer", settings.normalizer or "paper", NORMALIZERS)
+    if settings.method != "paper":
+        if settings.normalizer not in (None, "exact"):
+            raise InputError(f"normalizer {normalizer!r} belongs to method paper; leave it out.")
+        return "exact"
+    if normalizer == "exact" and settings.t0 == 0 and equation.sigma.constant:
+        raise InputError("With the exact normalizer, a constant sigma and t0 = 0 the error is 0; give t0 > 0.")
+    return normalizer
 
 
 def levels_in(text: str) -> tuple[int, int] | None:

@@ -24,8 +24,9 @@ from sherate.theory.limit_mesh import smoothness_between
 
 _GROUPS = 32  # of the jackknife
 _PIECE_SECONDS, _MOST_PIECES = 2, 256 * _GROUPS
-_LEAST_TORI, _BUNDLE_SITES = 12, 2**15
-_MOST_REPEATS = 16
+_LEAST_TORI = 12  # that bundling must leave, since each group of the jackknife needs a torus of its own
+_BUNDLE_SITES = 2**15  # of a bundled torus, at most
+_MOST_REPEATS = 16  # tori for each path, at a cheap level
 _PILOT_SITES, _PILOT_SEED = 2**16, 2**64  # one pilot for every seed, so that all seeds estimate the same number
 
 
@@ -50,7 +51,7 @@ class Simulated(Route):
     def _bundle(self) -> int:
         """A torus this many times as long stands for as many paths. Its longer calls let threads run side by side."""
         alike = all(sampler.refinement.sites == self.sites for lattice in self._single for sampler in lattice)
-        if not alike or self.settings.dim > 1 or self.settings.estimator():
+        if not alike or self.equation.dim > 1 or self.settings.estimator():
             return 1
         return max(1, min(self.paths // _LEAST_TORI, _BUNDLE_SITES // self.sites))
 
@@ -82,11 +83,14 @@ class Simulated(Route):
 
     @cached_property
     def _scores(self) -> Scores:
+        """The map from u to its normal score, from a few pilot paths at the first level."""
         sampler = self._single[0][0]
         paths = min(64, max(2, _PILOT_SITES // sampler.refinement.sites))
         return Scores.of(np.array([sampler.start(_PILOT_SEED, k).u[sampler.refinement.anchors] for k in range(paths)]))
 
     def run_piece(self, index: int) -> dict[str, Array]:
+        """The `sums` [lattice, level, column, node] over every `pieces`-th torus, and the `range` of u."""
+
         def sums(sampler: Sampler, level: int, repeats: int) -> Array:
             total = np.zeros(())
             for key in product(range(index, self._tori, self.pieces), [level], [sampler.coarsening], range(repeats)):

@@ -25,9 +25,8 @@ ROUTES = {
 }
 DEFAULT_SECONDS = 30.0
 MAX_SECONDS = 1e8  # three years of one core
-_LONGEST_UNASKED = (
-    600.0  # seconds. A route that needs more is the default only if the paths are given, or no other applies
-)
+# Seconds. A route that needs more is the default only if the paths are given, or if no other applies.
+_LONGEST_UNASKED = 600.0
 
 
 @dataclass(frozen=True)
@@ -66,8 +65,8 @@ def plan(settings: RateSettings, *, seconds: float = DEFAULT_SECONDS) -> Plan:
     remedy = "lower t0" if draft.settings.route == "limit" else "lower the last of the levels"
     if draft.sites > MAX_CELLS:
         raise InputError(f"The finest lattice has {draft.sites:.3g} sites, too many for memory; {remedy}.")
-    paths = draft.default_paths(seconds)
-    route = _route(dataclasses.replace(draft.settings, paths=paths and (settings.paths or paths)))
+    default = draft.default_paths(seconds)
+    route = _route(dataclasses.replace(draft.settings, paths=None if default is None else settings.paths or default))
     if route.cost > MAX_SECONDS:
         raise InputError(f"The study needs {route.cost:.2g} core-seconds, past the limit of 1e8; {remedy}, or paths.")
     require_memory("A path at the finest level", route.path_memory, remedy)

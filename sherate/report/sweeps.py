@@ -19,6 +19,16 @@ MAX_PANELS = 12
 _SYMBOLS = {"rho": "\N{GREEK SMALL LETTER RHO}", "beta": "β", "p": "p"}
 # These are chosen for each study from the others, or change only the sample, so they may vary within a sweep.
 _FREE = ("levels", "paths", "seed")
+# The settings that a sweep's label names, and the usual value at which each goes without saying.
+_LABELLED = {
+    "sigma": None,
+    "beta": None,
+    "dim": 1,
+    "rho": None,
+    "normalizer": "paper",
+    "method": "paper",
+    "stencil": "forward",
+}
 _CURVE_POINTS = 101
 _RHO_SHOWN = (0.5, 1.0)  # at least this range, which holds the best rho of every theorem
 
@@ -73,11 +83,10 @@ class Sweep:
     @property
     def label(self) -> str:
         """The settings that are held, without those at their defaults."""
-        shown = "sigma", "beta", "dim", "rho", "normalizer", "method", "stencil"
-        settings, hidden = self.studies[0].settings, (self.axis, *["rho"] * self.theorems_rho)
-        held = {name: getattr(settings, name) for name in shown if name not in hidden}
-        held = {name: value for name, value in held.items() if value not in (getattr(RateSettings, name, ""), "paper")}
-        return settings_text(held) + ", the theorem's rho" * self.theorems_rho
+        settings, varied = self.studies[0].settings, (self.axis, "rho") if self.theorems_rho else (self.axis,)
+        held = {name: getattr(settings, name) for name in _LABELLED if name not in varied}
+        held = {name: value for name, value in held.items() if value != _LABELLED[name]}
+        return settings_text(held) + (", the theorem's rho" if self.theorems_rho else "")
 
     @property
     def summary(self) -> str:

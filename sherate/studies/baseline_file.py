@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sherate._util.errors import InputError, require_count, require_finite, require_positive
 from sherate._util.plain import plain
 from sherate.io.results import read_result
+from sherate.model.model import DEFAULTS as MODEL_DEFAULTS
 from sherate.rates.settings import RateSettings
 from sherate.stats.comparison import Measure
 from sherate.stats.rate_fit import step_text
@@ -16,7 +17,11 @@ from sherate.stats.rate_fit import step_text
 # These change the sample, or which figures there are, but not what a figure estimates.
 _INCIDENTAL = ("seed", "paths", "p", "claimed")
 # A baseline made before a setting existed was made at its default.
-_DEFAULTS = {field.name: field.default for field in fields(RateSettings) if field.default is not MISSING}
+_DEFAULTS = {
+    field.name: MODEL_DEFAULTS.get(field.name, field.default)
+    for field in fields(RateSettings)
+    if field.default is not MISSING
+}
 
 
 class Figure(NamedTuple):

@@ -59,17 +59,20 @@ class Mixture:
 
     @property
     def polynomials(self) -> Array:
-        """[2, power]: in the resolvent, the mean of (exp(V G / 2) - 1) / (V_max G / 2), and of s exp(V G / 2)."""
+        """The mean of (exp(V G / 2) - 1) / (V_max G / 2), and that of s exp(V G / 2), in the resolvent R.
+
+        The result is [2, k], the coefficients of R^(k + 1).
+        """
 
         def on_modes(resolvent: Array, term: int) -> Array:
+            """The mean on a mode where the resolvent has this value, so that V_max G / 2 = (1 - 1 / value) / pole."""
             exponent = -np.outer((1 / resolvent - 1) / _POLE, self.variances)
             terms = self.variances * exprel(exponent) if term == 0 else self.times * np.exp(exponent)
             return np.asarray(terms @ self.weights / resolvent)  # so that stiff modes keep their relative accuracy
 
         fits = [Chebyshev.interpolate(on_modes, _DEGREE, [0, 1], args=(term,)) for term in (0, 1)]
-        return np.array(
-            [np.resize(np.r_[fit.convert(kind=Polynomial).coef, [0] * _DEGREE], _DEGREE + 1) for fit in fits]
-        )
+        series = [fit.convert(kind=Polynomial).coef for fit in fits]  # which drops any zeros at the top
+        return np.array([np.pad(one, (0, _DEGREE + 1 - one.size)) for one in series])
 
 
 @cache
@@ -105,10 +108,10 @@ class Diffusion:
         error itself does not flow, do not act as kinks of g.
         """
         mesh, conductivity = self.mesh, self.diffusivity * self.density
+        # Finite volumes: mass_i (G f)_i = flow_i (f_(i+1) - f_i) - flow_(i-1) (f_i - f_(i-1)).
         flow = (conductivity[:, 1:] + conductivity[:, :-1]) / (2 * mesh.gaps)
-        sources = np.stack(
-            [self.diffusivity * (mesh.curvature + mesh.slope * self.log_slope), self.velocity * mesh.slope]
-        )
+        diffused = self.diffusivity * (mesh.curvature + mesh.slope * self.log_slope)  # G g
+        sources = np.stack([diffused, self.velocity * mesh.slope])
         scaled = np.stack([variances / 2, durations], -1)[..., None] * polynomials  # [level, source, power]
         result = np.zeros((len(variances), mesh.u.size, len(flow)))
         mass, flow, sources = (
@@ -122,8 +125,8 @@ class Diffusion:
 def _apply_polynomials(mass: Array, flow: Array, sources: Array, steps: Array, weights: Array, result: Array) -> None:
     """result[level] = sum_jk weights[level, j, k] R^(k + 1) sources[j], with R = (1 - steps[level] G)^-1, by Horner.
 
-    The last axis is the estimate. Elimination carries each row's excess over its flows rather than its diagonal, in
-    which the mass of a very narrow cell would be lost to rounding.
+    The last axis is the estimate. Each R is a tridiagonal solve by the Thomas algorithm. Its elimination carries each
+    row's excess over its flows rather than its diagonal, in which a very narrow cell's mass would be lost to rounding.
     """
     nodes, count = mass.shape
     passed, inverse, excess = np.zeros((nodes, count)), np.empty((nodes, count)), np.empty(count)

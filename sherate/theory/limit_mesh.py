@@ -104,9 +104,9 @@ class Profile:
     def mesh(self, finest: float) -> Mesh:
         """The mesh whose cells at each singular point are `finest` wide."""
         slope, curvature, rounding = _derivatives(self.u, self.sigma(self.u) ** 2)
-        rows = np.array(
-            [self.u, np.zeros(self.u.size), slope, np.where(abs(curvature) > _FLAT * rounding, curvature, 0)]
-        )
+        curvature = np.where(abs(curvature) > _FLAT * rounding, curvature, 0)
+        # A node is a base and an offset, which is 0 except round a singular point.
+        rows = np.array([self.u, np.zeros(self.u.size), slope, curvature])
         for point in self.singular:
             if point.lipschitz:
                 inner = point.graded(finest)
@@ -118,24 +118,17 @@ class Profile:
 
 def profile(sigma: Sigma, nodes: Array, scale: float) -> Profile:
     """Refine the increasing `nodes` until they resolve sigma^2. `scale` is the typical spread of u."""
-    u, narrowest = (
-        _with_narrow_features(sigma, nodes, scale),
-        max(_NARROWEST * scale, 64 * float(np.spacing(abs(nodes).max()))),
-    )
+    narrowest = max(_NARROWEST * scale, 64 * float(np.spacing(abs(nodes).max())))  # and well above the rounding of u
+    u = _with_narrow_features(sigma, nodes, scale)
     near = abs(nodes - np.median(nodes)) < 2 * scale
-    typical = np.ptp(sigma(nodes[near]) ** 2) / scale**2
+    typical = np.ptp(sigma(nodes[near]) ** 2) / scale**2  # a size of g'' below which its changes do not matter
     while True:
         gaps, (_, curvature, rounding) = np.diff(u), _derivatives(u, sigma(u) ** 2)
         allowed = _TOLERANCE * (maximum_filter1d(abs(curvature), _NEIGHBOURS)[1:] + typical)
         rough = abs(np.diff(curvature)) > allowed + rounding[1:] + rounding[:-1]
         rough[1:-1] |= _not_smooth(sigma, u[1:-2], gaps[1:-1], scale)
-        # The widest that each cell may be, if cells are to grow by no more than _GROWTH from each narrow one.
         middles = u[:-1] + gaps / 2
-        ramp = _GROWTH * (middles - middles[0])
-        graded = np.minimum(
-            np.minimum.accumulate(gaps - ramp) + ramp, np.minimum.accumulate((gaps + ramp)[::-1])[::-1] - ramp
-        )
-        split = (rough | (gaps > 2 * graded)) & (gaps > narrowest)
+        split = (rough | (gaps > 2 * _graded_widths(middles, gaps))) & (gaps > narrowest)
         if not split.any():
             break
         if u.size > _MOST_NODES:
@@ -144,13 +137,27 @@ def profile(sigma: Sigma, nodes: Array, scale: float) -> Profile:
                 "fewer wiggles and kinks, computed in double precision, or use route isometry or direct."
             )
         u = np.sort(np.r_[u, middles[split]])
-    radius, marked = _RADIUS * narrowest, np.flatnonzero(rough)
-    points = []
+    return Profile(sigma, u, _singular_points(sigma, u, curvature, rough, _RADIUS * narrowest))
+
+
+def _graded_widths(middles: Array, gaps: Array) -> Array:
+    """The widest that each cell may be: the least over all cells j of gap_j + _GROWTH |middle - middle_j|."""
+    ramp = _GROWTH * (middles - middles[0])
+    from_left = np.minimum.accumulate(gaps - ramp) + ramp
+    from_right = np.minimum.accumulate((gaps + ramp)[::-1])[::-1] - ramp
+    return np.asarray(np.minimum(from_left, from_right))
+
+
+def _singular_points(
+    sigma: Sigma, u: Array, curvature: Array, rough: Array, radius: float
+) -> tuple[SingularPoint, ...]:
+    """One point for each cluster of cells that are still `rough`, at the centre of its g''^2."""
+    marked, points = np.flatnonzero(rough), []
     for cells in np.split(marked, 1 + np.flatnonzero(np.diff(u[marked]) > 4 * radius)) if marked.size else []:
         around = np.arange(cells[0], cells[-1] + 2)
         place = float(np.average(u[around], weights=curvature[around] ** 2))
         points.append(_local_model(sigma, place, radius))
-    return Profile(sigma, u, tuple(points))
+    return tuple(points)
 
 
 def smoothness_between(sigma: Sigma, low: float, high: float) -> float:
@@ -202,15 +209,14 @@ def _local_model(sigma: Sigma, place: float, radius: float) -> SingularPoint:
     below, at, above = (sigma(place + distances + shift * step) ** 2 for shift in (-1, 0, 1))
     slope, curvature = (above - below) / (2 * step), (above - 2 * at + below) / step**2
     resolved = (abs(curvature) > 10 * _ROUNDING * (at + abs(place * slope)) / step**2).all(1)
+    # g''(2 r) / g''(r) = 2^(alpha - 2). A side whose g'' is lost in rounding is taken to be smooth.
     powers = 2 + np.log2(abs(np.divide(curvature[:, 1], curvature[:, 0], out=np.ones(2), where=resolved)))
     powers = np.minimum(powers.round(2), 2)
     # The model's g'' accounts for this much of the change in slope. What is left beyond the fit's own error is a kink.
     gradual = curvature[:, 0] * radius / np.maximum(powers - 1, _LEAST_POWER - 1)
     jump = slope[1, 0] - slope[0, 0] - gradual.sum()
-    kinked = (
-        abs(jump)
-        > np.where(powers < 2, _FIT_ERROR, _SMOOTH_FIT_ERROR) @ abs(gradual) + _ROUNDING * at.max() / step.min()
-    )
+    fit_error = np.where(powers < 2, _FIT_ERROR, _SMOOTH_FIT_ERROR) @ abs(gradual)
+    kinked = abs(jump) > fit_error + _ROUNDING * at.max() / step.min()
     # A Lipschitz g changes across the radius by no more than its slopes allow.
     continuous = abs(at[1, 0] - at[0, 0]) <= 4 * radius * (abs(slope).max() + abs(gradual).sum()) + _ROUNDING * at.max()
     lipschitz = bool(continuous and powers.min() >= _LEAST_POWER)

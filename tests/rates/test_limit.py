@@ -140,6 +140,8 @@ def test_it_is_the_default_only_beyond_the_reach_of_simulation(settings, route):
 
 def test_a_model_is_spelled_out_in_the_settings():
     assert plan(RateSettings(Model(SMOOTH, beta=0.5, drift=1))) == plan(RateSettings(SMOOTH, beta=0.5, drift=1))
+    with pytest.raises(InputError, match="drift was given beside a Model"):
+        plan(RateSettings(Model(SMOOTH, drift=1), drift=0))
 
 
 def test_a_function_that_changes_does_not_meet_its_old_density():

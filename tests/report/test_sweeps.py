@@ -91,3 +91,8 @@ def test_rate_imports_a_method_from_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (one,) = rate(1, method="beside_me:estimate", p=2, levels=(2, 4), t0=0.05, paths=8).fits
     assert one.fit.exponent == pytest.approx(1)
+
+
+def test_a_sweep_over_beta_takes_the_place_of_a_models_own():
+    sweep = rate_sweep(RateSettings(Model(1, beta=0.5), p=(2,)), beta=[None, 0.5])
+    assert [study.settings.beta for study in sweep.studies] == [None, 0.5]
