@@ -25,6 +25,8 @@ _MOST_REACTION_BIAS, _AGREEMENT = 0.02, 1.3
 # The local method's model has no coefficient that varies with y, z or t, so these say nothing of a field with one.
 _OF_THE_OPERATOR = (
     "whiteness",
+    "a known kind of sensor",
+    "one diffusivity for all u",
     "scaling in time",
     "stability in time",
     "stability in position",

@@ -114,4 +114,4 @@ def _check_panel(finding: Finding) -> Panel:
     if not finding.passed:
         worst = np.argmax(np.abs(np.log(np.maximum(values, 1e-9))) - _Z * ratios.errors)
         series.append(Series("furthest out", [x[worst]], [values[worst]], style="mark"))
-    return Panel(title, ratios.coordinate, "observed / fitted", series)
+    return Panel(title, ratios.coordinate, f"{ratios.quantity}: observed / fitted", series)

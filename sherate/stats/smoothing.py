@@ -81,3 +81,8 @@ def posterior(design: Array, data: Array, priors: Sequence[Array]) -> Posterior:
 def _outer(rows: Array, weights: Array) -> Array:
     """The sum of the rows' outer squares, for each row of `weights`."""
     return np.asarray(rows.T * weights[:, None] @ rows)
+
+
+def clear_part(scores: Array) -> Array:
+    """Standard normal `scores` shrunk by the non-negative garrote, which leaves nothing of one that chance explains."""
+    return np.asarray(scores * np.maximum(1 - 9 / np.maximum(scores**2, 1e-300), 0))

@@ -18,10 +18,12 @@ from sherate.estimation.local.selection import Likelihood, Selection, select
 from sherate.estimation.local.sensor import SensorNoise, contrast
 from sherate.estimation.local.spectrum import EXACT
 from sherate.estimation.local.uneven import UnevenLikelihood, fit_uneven_stencil
+from sherate.stats.smoothing import clear_part
 
 _TILES = {1: (64, 128), 2: (16, 24), 3: (8, 8)}  # sites along each axis, for a narrow stencil and for a wide one
 _MOST_CLIPPED = 0.02  # of the steps from one value of z, or three times the whole field's share if that is more
 _ROUNDING = 1e-12  # of u
+_SLOW = 1.0, 0.6  # radians a cell and a frame, below which a wave is long and slow
 _SHORT = 30_000  # residuals
 _ALL = slice(0, None)
 
@@ -34,6 +36,8 @@ class Calibration:
     ----------
     predicted
         The sample's z at the inner sites.
+    slow_disagreement
+        What is clear of the log of sigma^2 from long, slow waves over that from all.
     coarse_courant
         For a short record, in which a scheme may fit by chance: log c and its standard error from coarser scales.
     clipped, most_clipped
@@ -49,6 +53,7 @@ class Calibration:
     selection: Selection
     profile: Profile | None
     sensor: SensorNoise
+    slow_disagreement: float
     coarse_courant: tuple[float, float] | None
     clipped: tuple[Array, Array]
     most_clipped: float
@@ -146,8 +151,41 @@ def calibrate(
     short = sum(r.size for r in residuals) < _SHORT and "log_courant" not in known
     coarse = _coarse_courant(screen, selection) if short else None
     return Calibration(
-        screen, residual, predicted, selection, profile, sensor, coarse, clipped, most_clipped, *_by_site(residuals)
+        screen,
+        residual,
+        predicted,
+        selection,
+        profile,
+        sensor,
+        _slow_waves(selection),
+        coarse,
+        clipped,
+        most_clipped,
+        *_by_site(residuals),
     )
+
+
+def _slow_waves(selection: Selection) -> float:
+    """Hausman's test: fit the level again from long, slow waves alone, which a sensor's blur or lag hardly reaches."""
+    whole, best = selection.likelihood, selection.best
+    data, dim = whole.data, whole.spacing.size
+    slow = np.outer(np.linalg.norm(data.wavenumbers, axis=1) < _SLOW[0], np.abs(data.frequencies) < _SLOW[1])
+    if not slow.any():
+        return 0.0
+    known = {name: best.values[name] for name in ("power", "log_length", "halo", "log_steps") if name in best.values}
+    part = replace(whole, data=replace(data, freedom=data.freedom * slow), known=known, sensor=None)
+    options = (
+        best.hypothesis.options - {"slight", "wide", "first", "exposure"}
+        | {"sensor"}
+        | ({"matrix"} if dim > 1 else set())
+    )
+    shift = math.log(whole.power / part.power)
+    start = {**whole.known, **best.values, "log_level": best.values["log_level"] + shift}
+    fit = part.fit(
+        replace(best.hypothesis, options=options), start | {"sensor": start.get("sensor", 0) * math.exp(shift)}
+    )
+    error = fit.posterior(selection.dispersion).errors["log_level"]
+    return float(error * clear_part(np.array((fit.values["log_level"] - start["log_level"]) / error)))
 
 
 def _coarse_courant(screen: Screen, selection: Selection) -> tuple[float, float] | None:

@@ -25,20 +25,21 @@ _SCALE_CLASSES = 16
 _CONSERVED = -1.2  # a spectrum k^2 looks less steep on a lattice
 # The limits. The first three are on an exponent, and the rest are relative.
 _LEAST_POWER, _POWER_ALLOWANCE, _ORDER_ALLOWANCE = 0.03, 0.05, 0.25
-_MOST_LEVEL_ERROR, _LEAST_SIGNAL, _MOST_MISFIT = 0.35, 0.02, 0.04
+_MOST_LEVEL_ERROR, _LEAST_SIGNAL, _MOST_MISFIT, _MOST_DEPARTURE = 0.35, 0.02, 0.04, 2.0
 _REGION_FACTOR, _SITE_SCATTER, _MOST_DISAGREEMENT, _MOST_BLUR = 1.2, 0.08, 0.25, 0.35
-_MOST_WILD, _MOST_KURTOSIS = 2e-3, 7.0
+_MOST_SPREADING, _MOST_WILD, _MOST_KURTOSIS = 0.12, 2e-3, 7.0
 
 
 @dataclass(frozen=True, eq=False)
 class Ratios:
-    """Observed over fitted mean squares along `coordinate`, their relative errors, and the `factor` allowed."""
+    """A `quantity` as observed over as fitted, along `coordinate`; its relative errors; and the `factor` allowed."""
 
     coordinate: str
     x: Array
     values: Array
     errors: Array
     factor: float
+    quantity: str = "mean square"
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,14 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
     logs, errors = -(scores * np.sqrt(weights)).sum(1) / weights.sum(1), weights.sum(1) ** -0.5
     ratios = Ratios("wavenumber (radians a cell)", lengths[order], np.exp(logs[order]), errors[order], 1 + _MOST_MISFIT)
     failure = f"Its residuals are correlated as no solver or sensor explains: their spectrum is off by {misfit:.0%}."
-    return [*findings, Finding("whiteness", misfit, _MOST_MISFIT, failure, ratios)]
+    strange = (
+        "No listed solver or sensor comes near its finest scales: the sensor may blur, lag or have correlated noise."
+    )
+    return [
+        *findings,
+        Finding("whiteness", misfit, _MOST_MISFIT, failure, ratios),
+        Finding("a known kind of sensor", best.departure, _MOST_DEPARTURE, strange),
+    ]
 
 
 def _given_values(selection: Selection) -> Finding:
@@ -197,10 +205,25 @@ def curve_findings(fit: LocalFit) -> list[Finding]:
     jumps = f"It moves in jumps or spikes: the residuals' kurtosis is {kurtosis:.3g}, where Gaussian noise has 3."
     return [
         *findings,
+        _spreading_alike(fit),
         _sensors_alike(fit.by_site),
         Finding("no jumps", kurtosis, _MOST_KURTOSIS, jumps),
         *_scale_findings(fit),
     ]
+
+
+def _spreading_alike(fit: LocalFit) -> Finding:
+    found, screen = fit.spreading, fit.calibration.screen
+    size, factor = (
+        math.sqrt(np.average(found.clear**2, weights=found.errors**-2)),
+        math.exp(min(np.ptp(found.clear), 30)),
+    )
+    failure = f"Its diffusivity depends on u, by a factor of about {factor:.2g}, which this equation does not allow."
+    values = np.exp(np.clip(found.shifts, -3, 3))
+    ratios = Ratios(
+        "u", screen.centre + screen.unit * found.y, values, found.errors, 1 + _MOST_SPREADING, "diffusivity"
+    )
+    return Finding("one diffusivity for all u", size, _MOST_SPREADING, failure, ratios)
 
 
 def _sensors_alike(squares: Array) -> Finding:

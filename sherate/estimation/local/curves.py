@@ -139,8 +139,3 @@ def p_value(scores: Array) -> float:
     """That the `scores` are standard normal: chi-squared tests on the first 1, 2, 4, ..., with Bonferroni's bound."""
     sizes = 2 ** np.arange(int(math.log2(scores.size)) + 1)
     return float(min(1, sizes.size * special.chdtrc(sizes, np.cumsum(scores**2)[sizes - 1]).min()))
-
-
-def clear_part(scores: Array) -> Array:
-    """Standard normal `scores` shrunk by the non-negative garrote, which leaves nothing of one that chance explains."""
-    return np.asarray(scores * np.maximum(1 - 9 / np.maximum(scores**2, 1e-300), 0))

@@ -90,7 +90,7 @@ class Residual:
 
     def split(self, frames: Array) -> tuple[Array, Array, Array]:
         """Return z, m(z) and r, each [time, x, ...], for all frames but the last."""
-        z, m, r = np.empty((3, len(frames) - 1, self.source.size))
+        z, m, r = (np.empty((len(frames) - 1, self.source.size)) for _ in range(3))
         shifts = flat_offsets(self.offsets, self.source.shape)
         taps, (low, high) = self.taps.reshape(len(shifts), -1), self.mean.domain
         flat = frames.reshape(len(frames), -1)
@@ -169,12 +169,12 @@ def cosines(shape: tuple[int, ...]) -> list[Array]:
 
 def fit_mean(runs: list[Array], stencil: Residual) -> Residual:
     """Add m and s to P: whichever of neither, one or both has the least penalised sum of squares."""
-    splits = [stencil.split(run) for run in runs]
-    values = thinned([z + 0 * r for z, _, r in splits], 50_000)
+    splits = [stencil.split(run)[::2] for run in runs]
+    values = thinned([z for z, _ in splits], 50_000) + 0 * thinned([r for _, r in splits], 50_000)
     low, high = np.nanquantile(values, [1e-3, 1 - 1e-3])
     sums = np.zeros((12, stencil.source.size))
     totals = np.concatenate(
-        [_add_powers(z.reshape(len(z), -1), r.reshape(len(r), -1), low, high + 1e-9, sums) for z, _, r in splits]
+        [_add_powers(z.reshape(len(z), -1), r.reshape(len(r), -1), low, high + 1e-9, sums) for z, r in splits]
     )
     moments, products, square = sums[:7], sums[7:11], sums[11].sum()
     # The residuals of one frame are correlated, which raises the variance of their mean by this factor.

@@ -8,14 +8,16 @@ import numpy as np
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.estimation.local.calibration import Calibration, fit_residual
-from sherate.estimation.local.curves import Curve, Spline, clear_part, fit_logarithm, matrix_root, p_value, trimmed
+from sherate.estimation.local.curves import Curve, Spline, fit_logarithm, matrix_root, p_value, trimmed
 from sherate.estimation.local.equations import Equations, Regions, class_size, equations, regions
 from sherate.estimation.local.moments import BINS, Binning, bin_marks, rank_cosines, rescaled
 from sherate.estimation.local.reaction import fit_reaction
 from sherate.estimation.local.response import response
 from sherate.estimation.local.sample import Sample, thinned
 from sherate.estimation.local.screening import Variance
+from sherate.estimation.local.spreading import Spreading, spreading
 from sherate.model.field import Field
+from sherate.stats.smoothing import clear_part
 
 COARSE_LAG = 3  # frames, for the second estimate; odd, so that a mode that flips at each frame still does
 _NEGLIGIBLE = 0.002  # in log sigma^2: nothing is corrected, and no curve is called varying, for less
@@ -41,6 +43,7 @@ class LocalFit:
     disagreement: Array
     by_time: Regions
     by_zone: Regions
+    spreading: Spreading
     by_site: Array
 
     @property
@@ -96,9 +99,11 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
     coarse = _coarse_equations(binning, calibration, reaction)
     disagreement = _disagreement(coarse, level) if coarse else np.zeros_like(blur)
     by_time, by_zone = regions(fine, level)
+    by_u = spreading(calibration, reaction, older=older)
     # These could make a constant sigma seem to vary. An error of second order is COARSE_LAG times as large there.
     shapes = [
         disagreement / (COARSE_LAG - 1),
+        np.interp(classes.y, by_u.y, by_u.effect),
         _profile_allowances(calibration, binning, fine),
         *map(_regional_allowance, (by_time, by_zone)),
     ]
@@ -108,6 +113,7 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
         found.allowance * blur,
         np.full_like(blur, fine.size(blur) ** 2 / 2),
         timing,
+        np.full_like(blur, calibration.slow_disagreement),
     ]
     constant = _constancy(fine, np.column_stack([fine.allowances, *shapes]))
 
@@ -125,6 +131,7 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
         disagreement,
         by_time,
         by_zone,
+        by_u,
         calibration.by_site / usual,
     )
 

@@ -13,8 +13,8 @@ from sherate._util.progress import track
 from sherate.model.field import Field
 from sherate.numerics.jit import kernel
 
-_VALUES = 2**22, 2**23  # a field ten times larger than the first gets a larger sample, up to the second
-_RUN_FRAMES = 17, 257
+_VALUES = 2**22
+_RUN_FRAMES = 17, 513
 _LEAST_PATHS = 4
 _SETTLED = 1.4  # the factor within which the roughness of a settled field stays
 
@@ -37,12 +37,11 @@ def draw_sample(field: Field, threads: int | None = None) -> Sample:
     """Read as many paths as it takes to fill the sample."""
     start, sites = settling_time(field), math.prod(field.frame_shape)
     a_path = (field.frames - start) * sites
-    budget = int(np.clip(a_path * field.paths // 10, *_VALUES))
-    paths = min(field.paths, max(_LEAST_PATHS, math.ceil(budget / a_path)))
-    longest = int(np.clip(budget // (_LEAST_PATHS * sites), *_RUN_FRAMES))
+    paths = min(field.paths, max(_LEAST_PATHS, math.ceil(_VALUES / a_path)))
+    longest = int(np.clip(_VALUES // (_LEAST_PATHS * sites), *_RUN_FRAMES))
     edges = np.linspace(start, field.frames, math.ceil((field.frames - start) / longest) + 1).round().astype(int)
     stretches = [(path, first, stop) for first, stop in pairwise(edges.tolist()) for path in range(paths)]
-    count = min(len(stretches), math.ceil(len(stretches) * budget / (paths * a_path)))
+    count = min(len(stretches), math.ceil(len(stretches) * _VALUES / (paths * a_path)))
     places = [(2 * n + 1) * len(stretches) // (2 * count) for n in range(count)]
     if count < len(stretches) / paths:  # each is then from another time, so let them take the paths in turn
         places = [place - place % paths + n % paths for n, place in enumerate(places)]
@@ -61,10 +60,7 @@ def draw_sample(field: Field, threads: int | None = None) -> Sample:
                     if (low := max(first, done)) < (high := min(stop, done + len(block))):
                         run[low - first : high - first] = block[low - done : high - done]
                 thirds = (done + np.arange(len(block)) - start) * 3 // (field.frames - start)
-                _add_by_site(np.asarray(block, float).reshape(len(block), -1), thirds, sums)
-                kept = block[max(0, start - done) :]
-                extremes[0] = np.fmin.reduce(kept, axis=None, initial=extremes[0], dtype=float)
-                extremes[1] = np.fmax.reduce(kept, axis=None, initial=extremes[1], dtype=float)
+                _add_by_site(np.asarray(block, float).reshape(len(block), -1), thirds, sums, extremes)
                 done += len(block)
                 advance(len(block))
             return runs, sums, extremes
@@ -88,7 +84,7 @@ def settling_time(field: Field) -> int:
     A jump in the initial value fades as a power of time, and the noise's own roughness builds up as one. So a frame
     is compared with those up to four times as old. At most a quarter of the frames go.
     """
-    parts, left = [], max(64, _VALUES[0] // math.prod(field.frame_shape))
+    parts, left = [], max(64, _VALUES // math.prod(field.frame_shape))
     for block in field.blocks(0):
         bends = np.abs(np.diff(block[:left, ..., ::2], 2)).reshape(len(block[:left]), -1)
         parts.append(np.nansum(bends, 1) / np.maximum(np.sum(~np.isnan(bends), 1), 1))
@@ -105,7 +101,7 @@ def settling_time(field: Field) -> int:
 
 
 @kernel
-def _add_by_site(frames: Array, thirds: Array, sums: Array) -> None:
+def _add_by_site(frames: Array, thirds: Array, sums: Array, extremes: Array) -> None:
     for t in range(len(frames)):
         if thirds[t] >= 0:
             count, total, frame = sums[thirds[t], 0], sums[thirds[t], 1], frames[t]
@@ -113,3 +109,7 @@ def _add_by_site(frames: Array, thirds: Array, sums: Array) -> None:
                 known = frame[x] == frame[x]
                 count[x] += known
                 total[x] += frame[x] if known else 0.0
+            low, high = extremes
+            for value in frame:
+                low, high = value if value < low else low, value if value > high else high
+            extremes[0], extremes[1] = low, high

@@ -17,6 +17,7 @@ from sherate._util.arrays import Array
 from sherate.estimation.local.drift import Residual
 from sherate.estimation.local.periodogram import Periodogram
 from sherate.estimation.local.spectrum import (
+    DEPARTURES,
     EXACT,
     EXPLICIT,
     IMPLICIT,
@@ -35,6 +36,7 @@ _FLOOR = 0.01  # of the mean power; below it a varying sigma leaks more into a b
 _USUAL = 0.8  # chi-squared a bin under the right hypothesis, at most: overlapping tiles make a lone bin steadier
 _LEAST_SENSOR = 0.02  # of the mean power
 _UNLISTED = 1.3  # on every variance: over the validation fields, this much is missing from a search of listed schemes
+_STRANGENESS = 0.08  # the standard error of log c and of log sigma^2, for each unit of departure
 _HOPELESS = 30.0  # in log evidence
 _DOUBTFUL = 0.05  # the probability from which the less likely kind of noise widens the errors
 _COUNTED_STEPS = 20  # below this, the data may tell one whole number of steps from the next
@@ -64,6 +66,13 @@ class Fit:
     @cached_property
     def values(self) -> dict[str, float]:
         return {name: mean + sd * x for (name, (mean, sd)), x in zip(self.priors.items(), self.point, strict=True)}
+
+    @property
+    def departure(self) -> float:
+        """How far the fit is from its listed scheme: the norm of the departures that it needs."""
+        if not self.hypothesis.options & {"slight", "wide"}:
+            return 0.0
+        return math.hypot(*(self.values[name] for name in DEPARTURES if name in self.values and name != "uniform"))
 
     def posterior(self, dispersion: float = 1.0) -> "Posterior":
         """With the variance of every bin multiplied by `dispersion`."""
@@ -299,6 +308,9 @@ def select(likelihood: Likelihood, noises: Sequence[str] = tuple(NOISES), seeds:
     if doubt > _DOUBTFUL:  # so that two standard errors reach the other reading
         apart = np.average(derived, 0, shares * (riesz != riesz[np.argmax(kept)])) - mean
         covariance = covariance + max(0, 1 / 3 - doubt) * np.outer(apart, apart)
+    # A field that needs departures has something unlisted in it, which need not vanish on the coarser scales.
+    strange = np.average([fit.departure**2 for fit in order], weights=kept)
+    covariance = covariance + _STRANGENESS**2 * strange * np.diag([1, 1, 0, 0, 0])
     order.insert(0, order.pop(int(np.argmax(kept))))
     return Selection(likelihood, order, dispersion, mean, _UNLISTED * np.asarray(covariance), doubt > _DOUBTFUL)
 

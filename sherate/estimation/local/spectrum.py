@@ -29,6 +29,7 @@ from sherate.numerics.jit import kernel
 Values = Mapping[str, Array]  # each parameter's value in every case, [case, 1, 1]
 
 _DAMPING = 5e-4  # a frame: on the stability limit the checkerboard mode never settles, but no record is endless
+_MOST_HALO = 0.25  # of the variance of short-range noise
 _CONTINUOUS = 1e4  # steps a frame
 
 
@@ -68,7 +69,7 @@ NOISES = {"white": 1.0, "short-range": 0.05, "Riesz": 0.03}  # prior weights; si
 OPTIONS = {"sensor": 0.5, "wide": 0.3, "slight": 0.3, "decay": 0.5, "drift": 0.2, "matrix": 0.3}
 OPTIONS |= {"exposure": 0.2, "pixels": 0.3, "spectral": 0.3, "first": 0.1}
 # "uniform" is the variance of noise that is the same at every site: Riesz noise has some below the lowest mode.
-_DEPARTURES = ("noise_1", "noise_2", "rate_1", "rate_2", "nugget", "first", "uniform")
+DEPARTURES = ("noise_1", "noise_2", "rate_1", "rate_2", "nugget", "first", "uniform")
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Hypothesis:
         parts: dict[object, dict[str, tuple[float, float]]] = {
             "always": {"log_courant": (0, 3), "log_level": (0, 4)},
             None: {"log_steps": (0, 1.5)},
-            "short-range": {"log_length": (0, 1), "log_halo": (-4, 1.5)},
+            "short-range": {"log_length": (0, 1), "halo": (-2.5, 1.5)},
             "Riesz": {
                 "power": (dim - 0.5, 1),
                 "uniform": (0.2, 0.5),
@@ -104,8 +105,8 @@ class Hypothesis:
             "drift": {f"drift_{axis}": (0, 1) for axis in range(dim)},
             "matrix": {f"matrix_{i}{j}": (0, 0.4) for i, j in pairs},
             "exposure": {"exposure": (0.9, 0.5)},
-            "slight": dict.fromkeys(_DEPARTURES, (0, 0.05)),
-            "wide": dict.fromkeys(_DEPARTURES, (0, 0.4)),
+            "slight": dict.fromkeys(DEPARTURES, (0, 0.05)),
+            "wide": dict.fromkeys(DEPARTURES, (0, 0.4)),
             "zone": {"shift": (0, 1)},  # for the profile: log c in one zone, over that of the whole
             "first": {"first": (0.15, 0.2)},
             "order": {"order": (0, 0.5)},  # for the model check: a rate that goes as |k|^(2 + order)
@@ -204,9 +205,9 @@ class Theory:
         log_noise, lengths = self["log_level"], self._lengths(k)
         if "log_length" in self.values:
             # A sigma that varies within one length moves some of the noise's variance to shorter waves.
-            exponent, halo = -np.exp(2 * self["log_length"]) * lengths**2 / 2, np.exp(self["log_halo"])
-            shorter = exponent / 2 + self["log_halo"] - len(k) / 2 * math.log(2)
-            log_noise = log_noise + np.logaddexp(exponent, shorter) - np.log1p(halo)
+            exponent, halo = -np.exp(2 * self["log_length"]) * lengths**2 / 2, _MOST_HALO / (1 + np.exp(-self["halo"]))
+            shorter = exponent / 2 + np.log(halo) - len(k) / 2 * math.log(2)
+            log_noise = log_noise + np.logaddexp(exponent + np.log1p(-halo), shorter)
         if "power" in self.values:
             log_noise = log_noise + self._log_power_law(k)
         if "noise_2" in self.values:
