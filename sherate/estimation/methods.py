@@ -26,6 +26,7 @@ _MOST_REACTION_BIAS, _AGREEMENT = 0.02, 1.3
 _OF_THE_OPERATOR = (
     "whiteness",
     "a known kind of sensor",
+    "independent sensor noise",
     "one diffusivity for all u",
     "scaling in time",
     "stability in time",
@@ -145,10 +146,10 @@ def paper_estimate(
     stretches = max(2, min(math.ceil(_LEAST_GROUPS / field.paths), int(np.ptp(samples.t) / (2 * eps))))
     stretches = 1 if field.paths >= _LEAST_GROUPS else stretches
     groups = np.arange(field.paths)[:, None] * stretches + np.arange(samples.t.size) * stretches // samples.t.size
+    ratio = 1.0
     if not made and not varying:  # a simulation's own lattice gives an exact normalizer
-        result = _bare(
-            field, request, analysis, [*findings, _agreement(fit, field, samples.u, samples.sigma_sq, groups)]
-        )
+        ratio, agreement = _agreement(fit, field, samples.u, samples.sigma_sq, groups)
+        result = _bare(field, request, analysis, [*findings, agreement])
         if not (request.force or result.fits):
             return result
     curve = regress(samples.u, samples.sigma_sq, at=request.at, groups=groups, confidence=request.confidence)
@@ -158,10 +159,10 @@ def paper_estimate(
         **found,
         u=curve.u,
         sigma_sq=np.maximum(curve.mean, 0),
-        lower=np.maximum(curve.lower, 0),
-        upper=np.maximum(curve.upper, 0),
-        simultaneous_lower=np.maximum(lower, 0),
-        simultaneous_upper=np.maximum(upper, 0),
+        lower=np.maximum(curve.lower, 0) / max(ratio, 1),
+        upper=np.maximum(curve.upper, 0) / min(ratio, 1),
+        simultaneous_lower=np.maximum(lower, 0) / max(ratio, 1),
+        simultaneous_upper=np.maximum(upper, 0) / min(ratio, 1),
         density=summary.density(fit, curve.u),
         constant_p_value=None if varying else fit.constant_p_value,
         bandwidth=curve.bandwidth,
@@ -202,8 +203,8 @@ def _paper_findings(
     return findings
 
 
-def _agreement(fit: LocalFit, field: Field, u: Array, samples: Array, groups: Array) -> Finding:
-    """The window's blur keeps the mean of sigma^2, so the two methods must agree on that."""
+def _agreement(fit: LocalFit, field: Field, u: Array, samples: Array, groups: Array) -> tuple[float, Finding]:
+    """The window's blur keeps the mean of sigma^2, so the two methods must agree on that. Return their ratio too."""
     screen, known = fit.calibration.screen, ~np.isnan(u + samples)
     y = fit.points(512)
     local = np.interp((u[known] - screen.centre) / screen.unit, y, summary.sigma_sq(fit, field, y))
@@ -216,6 +217,6 @@ def _agreement(fit: LocalFit, field: Field, u: Array, samples: Array, groups: Ar
         f"The paper's predictor gives {ratio:.2g} times the sigma^2 of the local method: its window feels the "
         "solver or the sensor. Give a larger --h, or use --method local."
     )
-    return Finding(
+    return max(float(ratio), 1e-9), Finding(
         "agreement with the local method", abs(math.log(ratio + 1e-300)) - 3 * error, math.log(_AGREEMENT), failure
     )

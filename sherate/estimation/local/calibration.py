@@ -24,6 +24,7 @@ _TILES = {1: (64, 128), 2: (16, 24), 3: (8, 8)}  # sites along each axis, for a 
 _MOST_CLIPPED = 0.02  # of the steps from one value of z, or three times the whole field's share if that is more
 _ROUNDING = 1e-12  # of u
 _SLOW = 1.0, 0.6  # radians a cell and a frame, below which a wave is long and slow
+_TRUNCATION = 4.0  # losing an extreme value takes about so many times as much variance as clipping it
 _SHORT = 30_000  # residuals
 _ALL = slice(0, None)
 
@@ -72,23 +73,30 @@ def fit_residual(runs: list[Array], variance: Variance, positions: Array | None)
 
 @dataclass(frozen=True, eq=False)
 class _Steps:
-    """Runs of z and r at the inner sites, and of where a step ends in saturation."""
+    """Runs of z and r at the inner sites, and of where a step ends in saturation, and the harm that does."""
 
     residual: Residual
     predicted: list[Array]
     residuals: list[Array]
     clipped: list[Array]
+    weight: float = 1.0
 
     @classmethod
     def of(cls, runs: list[Array], screen: Screen, positions: Array | None, clipped: list[Array]) -> "_Steps":
         residual = fit_residual(runs, screen.increments, positions)
         inner, splits = (slice(None), *residual.inner), [residual.split(run)[::2] for run in runs]
-        return cls(
-            residual,
-            [z[inner] for z, _ in splits],
-            [r[inner] for _, r in splits],
-            [mask[1:][inner] for mask in clipped],
-        )
+        predicted, residuals = [z[inner] for z, _ in splits], [r[inner] for _, r in splits]
+        return cls(residual, predicted, residuals, [mask[1:][inner] for mask in clipped])
+
+    def with_masked_values(self) -> "_Steps":
+        """Values that are missing because they were extreme, as when saturated pixels are masked, count as clipped."""
+        lost = [np.isnan(r) & ~np.isnan(z) for z, r in zip(self.predicted, self.residuals, strict=True)]
+        lost = [mask & (mask.reshape(len(mask), -1).mean(1) < 0.5).reshape(-1, *[1] * (mask.ndim - 1)) for mask in lost]
+        if self.clipped or not any(mask.any() for mask in lost):
+            return self
+        masked = replace(self, clipped=lost, weight=_TRUNCATION)
+        shares = masked._shares()[1]
+        return masked if max(shares[0], shares[-1]) > 0.05 + 5 * np.median(shares) else self
 
     @cached_property
     def variance(self) -> Variance:
@@ -107,11 +115,17 @@ class _Steps:
         return UnevenLikelihood(data, residual, spacing, known, first=residual.reach + zone.start)
 
     def clipping(self) -> tuple[Array, Array]:
-        """Values of z, and the share of the steps from each that end in saturation."""
+        """Values of z, and the share of the steps from each that end in saturation, or do as much harm."""
+        values, shares = self._shares()
+        if self.weight == 1:
+            return values, shares
+        return values, self.weight * np.maximum(shares - 3 * np.median(shares), 0)  # others are missing by chance
+
+    def _shares(self) -> tuple[Array, Array]:
         if not self.clipped:
             return np.zeros(1), np.zeros(1)
-        known = ~np.isnan(thinned(self.residuals, 100_000))
-        z, ends = (thinned(runs, 100_000)[known] for runs in (self.predicted, self.clipped))
+        z, ends = thinned(self.predicted, 100_000), thinned(self.clipped, 100_000)
+        z, ends = z[~np.isnan(z)], ends[~np.isnan(z)]
         classes = np.array_split(np.argsort(z), int(np.clip(z.size // 400, 1, 250)))
         return np.array([z[one].mean() for one in classes]), np.array([ends[one].mean() for one in classes])
 
@@ -123,7 +137,7 @@ def calibrate(
 
     `positions` are those of uneven sensors, `noises` the kinds to try, and `known` the parameters that were given.
     """
-    steps = _Steps.of(screen.runs, screen, positions, screen.clipped)
+    steps = _Steps.of(screen.runs, screen, positions, screen.clipped).with_masked_values()
     residual, predicted, residuals = steps.residual, steps.predicted, steps.residuals
     size = np.nanmax(np.abs(thinned(predicted, 100_000)), initial=1) + abs(screen.centre) / screen.unit
     if not np.nanmax(np.abs(thinned(residuals, 100_000)), initial=0) > _ROUNDING * size:

@@ -17,17 +17,17 @@ from sherate.estimation.local.calibration import Calibration
 from sherate.estimation.local.fit import COARSE_LAG, LocalFit
 from sherate.estimation.local.screening import Screen
 from sherate.estimation.local.selection import Selection
-from sherate.estimation.local.spectrum import EXPLICIT, Hypothesis, Stepper
+from sherate.estimation.local.spectrum import EXACT, EXPLICIT, Hypothesis, Stepper
 
 _CHANCE = 1e-4
 _LOG_ODDS = math.log(5000)  # under the priors, a Bayes factor passes B with probability at most 1 / B
 _SCALE_CLASSES = 16
 _CONSERVED = -1.2  # a spectrum k^2 looks less steep on a lattice
-# The limits. The first three are on an exponent, and the rest are relative.
-_LEAST_POWER, _POWER_ALLOWANCE, _ORDER_ALLOWANCE = 0.03, 0.05, 0.25
+# The limits. The first two are on an exponent, and the rest are relative.
+_POWER_ALLOWANCE, _ORDER_ALLOWANCE = 0.05, 0.25
 _MOST_LEVEL_ERROR, _LEAST_SIGNAL, _MOST_MISFIT, _MOST_DEPARTURE = 0.35, 0.02, 0.04, 2.0
-_REGION_FACTOR, _SITE_SCATTER, _MOST_DISAGREEMENT, _MOST_BLUR = 1.2, 0.08, 0.25, 0.35
-_MOST_SPREADING, _MOST_WILD, _MOST_KURTOSIS = 0.12, 2e-3, 7.0
+_MOST_REGIONAL, _SITE_SCATTER, _MOST_DISAGREEMENT, _MOST_BLUR = 0.2, 0.08, 0.25, 0.35
+_MOST_DECAY, _MOST_SPREADING, _MOST_WILD, _MOST_KURTOSIS = 0.7, 0.12, 2e-3, 7.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,7 @@ class ModelCheck:
         return cls("fits", f"It passed every test: {', '.join(f.name for f in findings)}.", tuple(findings))
 
 
+_COMMON_MODE = " Some of it may be common to a whole frame, as from flicker or a source that varies in time."
 NO_NOISE = Finding("a noisy diffusion", 2, 1, "It has no noise: each frame follows from the one before.")
 
 
@@ -107,7 +108,7 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
             "noise, or too short, or sampled too coarsely.",
         )
     ]
-    power, least = selection["power"], max(_LEAST_POWER, dim - 1 - 3 * selection.error("power"))
+    power, least = selection["power"], max(0, dim - 1 - 3 * selection.error("power"))
     if "power" in best.priors and not least <= power < dim:
         failure = f"Its noise is neither white nor Riesz with 0 < beta < 1: the spectrum goes as |k|^{-power:.2f}."
         failure += " That is conserved noise, the divergence of a flux." * (power < _CONSERVED)
@@ -134,6 +135,13 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
         )
     )
 
+    if calibration.residual.positions is None:
+        findings.append(_correlated_sensor(selection))
+
+    decay = likelihood.theory(best.hypothesis, best.values).decay.item()
+    failure = f"Its reaction is not resolved: a frame leaves only {math.exp(-decay):.0%} of a disturbance."
+    findings.append(Finding("reaction resolved", decay, _MOST_DECAY, failure))
+
     closest = min(selection.fits, key=lambda fit: fit.chi_squared)
     scores, weights = closest.misfits[0, : data.values.size].reshape(data.values.shape), data.freedom / 2
     misfit = math.sqrt(max(closest.chi_squared - special.chdtri(scores.size, _CHANCE), 0) / weights.sum())
@@ -141,6 +149,10 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
     logs, errors = -(scores * np.sqrt(weights)).sum(1) / weights.sum(1), weights.sum(1) ** -0.5
     ratios = Ratios("wavenumber (radians a cell)", lengths[order], np.exp(logs[order]), errors[order], 1 + _MOST_MISFIT)
     failure = f"Its residuals are correlated as no solver or sensor explains: their spectrum is off by {misfit:.0%}."
+    by_length = (data.values.mean(1))[order]
+    failure += _COMMON_MODE * bool(
+        by_length[0] > 1.3 * by_length[lengths[order] > 2.5 * np.min(lengths[lengths > 0])].max(initial=0)
+    )
     strange = (
         "No listed solver or sensor comes near its finest scales: the sensor may blur, lag or have correlated noise."
     )
@@ -149,6 +161,28 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
         Finding("whiteness", misfit, _MOST_MISFIT, failure, ratios),
         Finding("a known kind of sensor", best.departure, _MOST_DEPARTURE, strange),
     ]
+
+
+def _correlated_sensor(selection: Selection) -> Finding:
+    """Noise that the sensor adds, correlated between sites or frames, can pass for the equation's own."""
+    likelihood, best = replace(selection.likelihood, sensor=None), selection.best
+    options = best.hypothesis.options & {"decay", "drift", "matrix"} | {"sensor", "grain"}
+    start = best.values | {"log_level": best.values["log_level"] - 0.5, "sensor": 0.3, "log_grain": 0.0}
+    noise = "Riesz" if "power" in likelihood.known else "white"
+    own = likelihood.fit(best.hypothesis, best.values)
+    lasting = start | {"log_grain": -1.5, "persistence": 1.0}
+    others = [(EXPLICIT, 1, start), (EXACT, 2, start), (EXPLICIT, 1, lasting)]
+    rival = 2 * own.chi_squared + 100
+    fits = [
+        likelihood.fit(Hypothesis(stepper, stride, noise, options), values, rival) for stepper, stride, values in others
+    ]
+    dispersion = max(1, selection.dispersion * min(1, *(fit.chi_squared / own.chi_squared for fit in fits)))
+    odds = max(fit.posterior(dispersion).score for fit in fits) - own.posterior(dispersion).score
+    failure = (
+        "Its sensor's noise is correlated between neighbouring sites or frames, as after smoothing or resampling; "
+        "give the raw values, or keep sites and frames further apart."
+    )
+    return Finding("independent sensor noise", odds, _LOG_ODDS, failure)
 
 
 def _given_values(selection: Selection) -> Finding:
@@ -189,16 +223,14 @@ def interleaving_odds(selection: Selection) -> float:
 def curve_findings(fit: LocalFit) -> list[Finding]:
     findings = []
     for name, coordinate, found in (("time", "stretch of time", fit.by_time), ("position", "zone", fit.by_zone)):
-        chance = -special.ndtri(_CHANCE / 2 / found.ratios.size) * found.errors
-        beyond = np.abs(np.log(np.maximum(found.ratios, 1e-9))) - chance
-        worst = int(np.argmax(beyond))
+        worst, values = int(np.argmax(np.abs(found.clear))), np.maximum(1 + found.effects, 1e-3)
         failure = (
-            f"Its noise depends on {name}, not on u alone: in {coordinate} {found.numbers[worst]} it is "
-            f"{found.ratios[worst]:.2f} times what u predicts."
+            f"Its noise depends on {name}, not on u alone: at equal u, in {coordinate} {found.numbers[worst]} it is "
+            f"{values[worst]:.2f} times the mean."
         )
-        ratios = Ratios(coordinate, found.numbers, found.ratios, found.errors, _REGION_FACTOR)
+        ratios = Ratios(coordinate, found.numbers, values, found.errors, 1 + _MOST_REGIONAL)
         findings.append(
-            Finding(f"stability in {name}", float(beyond[worst]), math.log(_REGION_FACTOR), failure, ratios)
+            Finding(f"stability in {name}", float(abs(found.clear[worst])), _MOST_REGIONAL, failure, ratios)
         )
 
     kurtosis = fit.fine.classes.typical_kurtosis

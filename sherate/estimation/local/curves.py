@@ -135,6 +135,15 @@ def fit_logarithm(
     return dataclasses.replace(fit, mean=values)  # the same, unless a forced fit has not settled
 
 
+def whitening(shifts: Array, rough: float) -> Array:
+    """The matrix that makes scores standard normal again, when they may also be moved by the `shifts` [score, source].
+
+    The shape of an allowance is only roughly known, so a part of the size `rough` may move any of the smoother scores.
+    """
+    variances = 1 + (UNSURE * rough / np.arange(1, len(shifts) + 1)) ** 2
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(np.diag(variances) + shifts @ shifts.T)))
+
+
 def p_value(scores: Array) -> float:
     """That the `scores` are standard normal: chi-squared tests on the first 1, 2, 4, ..., with Bonferroni's bound."""
     sizes = 2 ** np.arange(int(math.log2(scores.size)) + 1)

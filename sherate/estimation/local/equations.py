@@ -10,9 +10,11 @@ from sherate.estimation.local.calibration import Calibration, inflations
 from sherate.estimation.local.curves import LEAST_BEYOND, UNSURE, Curve
 from sherate.estimation.local.moments import Classes, Moments, classify, rescaled
 from sherate.estimation.local.response import Response
+from sherate.stats.smoothing import clear_part
 
 _CLIPPING_LOSS = 1.8  # a normal variable that is clipped a share p of the time loses about this times p of its variance
 _RESOLUTION = 1e-4  # of the mean of r^2: a variance below this is not told from 0
+_USUAL_EFFECT, _CELL_ALLOWANCE = 0.3, 0.005  # of a region on r^2: its prior, and what the blur alone may do
 _FAINT = 0.02  # of the mean of r^2: classes below this have little say in a check
 
 
@@ -80,7 +82,12 @@ def equations(
     corrections = [lasting / signal, 2 * lost * squares / signal]
     if reaction:
         # Noise that is `age` old has grown or shrunk by exp(f' age). The spectrum has measured the mean of that.
-        slopes = np.clip(2 * found.age * lag * reaction.slope(moments.centres), -2, 2)
+        # f' is noisy, so it is kept near the slope of the cubic m.
+        cubic = calibration.residual.mean
+        rough = cubic.deriv()(np.clip(moments.centres, *cubic.domain))
+        leeway = np.std(np.interp(classes.y, moments.centres, rough)) + 0.01
+        slopes = np.clip(reaction.slope(moments.centres), rough - leeway, rough + leeway)
+        slopes = np.clip(2 * found.age * lag * slopes, -2, 2)
         slopes -= classes.count @ mixing @ slopes / (classes.count @ classes.gain)
         corrections.append(mixing @ slopes / classes.gain)
         mixing = mixing * np.exp(slopes)
@@ -109,16 +116,21 @@ def _lost_to_offsets(calibration: Calibration) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """Observed over fitted r^2 in the parts of the record that are `numbers`, and the `shares` [class, part]."""
+    """The effects on r^2 of the parts of the record that are `numbers`, at equal u.
+
+    `effects` are relative, with standard `errors`, and `clear` is what chance does not explain of them. `shares`
+    [class, part] say where each class lies.
+    """
 
     numbers: Array
-    ratios: Array
+    effects: Array
     errors: Array
+    clear: Array
     shares: Array
 
 
 def regions(fine: Equations, level: Curve, stretches: int = 8) -> tuple[Regions, Regions]:
-    """By stretch of time, and by zone."""
+    """By stretch of time, and by zone: a two-way analysis of variance, so that u cannot stand in for either."""
     classes, expected = fine.classes, fine.expected(level)
     by_time = classes.members @ fine.moments.by_time.reshape(stretches, -1, *fine.moments.by_time.shape[1:]).sum(1)
     by_zone, sensed = classes.members @ fine.moments.by_zone, fine.floor / expected
@@ -128,13 +140,13 @@ def regions(fine: Equations, level: Curve, stretches: int = 8) -> tuple[Regions,
     def compare(counts: Array, squares: Array) -> Regions:
         seen = counts.sum(1) > 0
         counts, squares = counts[seen], squares[seen]
-        usual, fitted = squares.sum(0) / counts.sum(0), counts @ (weights * (expected + fine.faint))
-        errors = np.sqrt(counts @ (weights * (expected + fine.faint))) / fitted
-        return Regions(
-            np.flatnonzero(seen) + 1,
-            1 + (squares - counts * usual) @ weights / fitted,
-            errors,
-            (counts / counts.sum(0)).T,
-        )
+        shares, cells = counts / counts.sum(0), counts * weights * (expected + fine.faint)
+        scores = (squares - shares * squares.sum(0)) @ weights
+        sizes, vectors = np.linalg.eigh(np.diag(cells.sum(1)) - cells @ shares.T)
+        sizes = np.maximum(sizes, 0) + _USUAL_EFFECT**-2
+        effects, errors = scores @ vectors / sizes, np.hypot(sizes**-0.5, _CELL_ALLOWANCE * cells.sum(1).mean() / sizes)
+        errors = np.minimum(errors, _USUAL_EFFECT) * (np.abs(vectors.sum(0)) < 1) + 1e-12  # their mean is the curve's
+        clear = vectors @ (clear_part(effects / errors) * errors)
+        return Regions(np.flatnonzero(seen) + 1, vectors @ effects, np.sqrt(vectors**2 @ errors**2), clear, shares.T)
 
     return compare(by_time[..., 0], by_time[..., 2]), compare(in_zone, by_zone[..., 2])

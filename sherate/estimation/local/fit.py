@@ -8,7 +8,7 @@ import numpy as np
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.estimation.local.calibration import Calibration, fit_residual
-from sherate.estimation.local.curves import Curve, Spline, fit_logarithm, matrix_root, p_value, trimmed
+from sherate.estimation.local.curves import Curve, Spline, fit_logarithm, matrix_root, p_value, trimmed, whitening
 from sherate.estimation.local.equations import Equations, Regions, class_size, equations, regions
 from sherate.estimation.local.moments import BINS, Binning, bin_marks, rank_cosines, rescaled
 from sherate.estimation.local.reaction import fit_reaction
@@ -105,7 +105,7 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
         disagreement / (COARSE_LAG - 1),
         np.interp(classes.y, by_u.y, by_u.effect),
         _profile_allowances(calibration, binning, fine),
-        *map(_regional_allowance, (by_time, by_zone)),
+        *(found.shares @ found.clear for found in (by_time, by_zone)),
     ]
     allowances = [
         _level_allowances(calibration, fine),
@@ -148,8 +148,8 @@ def _constancy(fine: Equations, allowances: Array) -> float:
     )
     cosines = rank_cosines(fine.errors**-2, min(_CONSTANCY_COSINES, y.size - 1))[:, 1:]
     shifts = cosines.T @ shifts
-    root = np.linalg.cholesky(np.eye(len(shifts)) + shifts @ shifts.T)
-    return p_value(np.linalg.solve(root, (fine.squares / expected - 1) / fine.errors @ cosines))
+    scores = (fine.squares / expected - 1) / fine.errors @ cosines
+    return p_value(whitening(shifts, float(np.linalg.norm(shifts))) @ scores)
 
 
 def _coarse_equations(binning: Binning, calibration: Calibration, reaction: Curve | None) -> Equations | None:
@@ -187,11 +187,6 @@ def _level_allowances(calibration: Calibration, fine: Equations) -> Array:
         1, np.min(fine.squares / classes.sensor_gain) / (np.linalg.norm(roots[1]) + 1e-300)
     )  # no class has less
     return np.asarray(np.column_stack([np.ones_like(fine.signal), classes.sensor_gain / fine.signal]) @ roots)
-
-
-def _regional_allowance(found: Regions) -> Array:
-    """Where noise clearly depends on the place or the time, the curve may have taken in as much again."""
-    return np.asarray(2 * found.shares @ (clear_part((found.ratios - 1) / found.errors) * found.errors))
 
 
 def _offset_allowance(calibration: Calibration, by_zone: Regions, level: Curve) -> Array:

@@ -12,11 +12,10 @@ A source s(x) has a mean given z too, where u keeps a profile, and that part of 
 import math
 
 import numpy as np
-from scipy import linalg
 
 from sherate._util.arrays import Array
 from sherate.estimation.local.calibration import Calibration, inflations
-from sherate.estimation.local.curves import UNSURE, Curve, Spline, fit_linear, p_value
+from sherate.estimation.local.curves import UNSURE, Curve, Spline, fit_linear, p_value, whitening
 from sherate.estimation.local.equations import true_mixing, usable_classes
 from sherate.estimation.local.moments import BINS, Binning, Moments
 
@@ -69,9 +68,11 @@ def fit_reaction(moments: Moments, binning: Binning, calibration: Calibration) -
     )
 
     inflation = max(inflations(calibration.selection.likelihood.data)[1] / 2, classes.drift_inflation, 1)
-    covariance = inflation * tests * (count * classes.square) @ tests.T + allowances.T @ allowances
-    root = linalg.cholesky(covariance + 1e-10 * np.trace(covariance) * np.eye(len(tests)), lower=True)
-    scores, design = (linalg.solve_triangular(root, one, lower=True) for one in (sums, tests * count @ mixing))
+    covariance = inflation * tests * (count * classes.square) @ tests.T
+    white = np.linalg.inv(np.linalg.cholesky(covariance + 1e-10 * np.trace(covariance) * np.eye(len(tests))))
+    shifts = white @ allowances.T
+    white = whitening(shifts, float(np.linalg.norm(shifts[:, 0])) / UNSURE) @ white
+    scores, design = white @ sums, white @ (tests * count @ mixing)
     if p_value(scores) > _P_VALUE:
         return None
     spline = Spline.over(moments.edges, np.diff(moments.below) * classes.members.sum(0), _NODES)

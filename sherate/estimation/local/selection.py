@@ -34,9 +34,10 @@ DERIVED = ("log_courant", "log_gain", "sensor", "log_length", "power")
 _STRIDES = {1: (1, 2, 3, 4, 8, 16), 2: (1, 2, 3, 4), 3: (1, 2)}
 _FLOOR = 0.01  # of the mean power; below it a varying sigma leaks more into a bin than the linear theory puts there
 _USUAL = 0.8  # chi-squared a bin under the right hypothesis, at most: overlapping tiles make a lone bin steadier
-_LEAST_SENSOR = 0.02  # of the mean power
+_LEEWAY = 0.02  # of the mean power, and of u in a frame
 _UNLISTED = 1.3  # on every variance: over the validation fields, this much is missing from a search of listed schemes
 _STRANGENESS = 0.08  # the standard error of log c and of log sigma^2, for each unit of departure
+_NEARLY_WHITE = -0.3, 0.03  # such a power of k is white noise, with a departure
 _HOPELESS = 30.0  # in log evidence
 _DOUBTFUL = 0.05  # the probability from which the less likely kind of noise widens the errors
 _COUNTED_STEPS = 20  # below this, the data may tell one whole number of steps from the next
@@ -88,6 +89,7 @@ class Fit:
         if "power" in errors:  # the paper's beta is below 1; another power law is a reason to reject
             beta = self.dim - self.values["power"]
             evidence += math.log(0.01 + special.ndtr((1 - beta) / errors["power"]))
+            evidence -= _HOPELESS * (_NEARLY_WHITE[0] < self.values["power"] < _NEARLY_WHITE[1])
         spread = self.derived[1:].T @ root
         return Posterior(
             float(evidence + self.hypothesis.log_prior - _HOPELESS * (not self.stable)), errors, spread @ spread.T
@@ -156,7 +158,15 @@ class Likelihood:
         log_gain = np.log(np.maximum(variance[:, None, None] + theory["uniform"], 1e-300))
         found = {"log_gain": log_gain - theory.log_sigma_sq(self.spacing[0])}
         derived = np.hstack([found.get(name, theory[name])[:, 0] for name in DERIVED])
-        return expected + theory["sensor"] * self._white + theory["uniform"] * self.data.uniform, derived
+        return expected + theory["sensor"] * self._sensor(theory) + theory["uniform"] * self.data.uniform, derived
+
+    def _sensor(self, theory: Theory) -> Array:
+        """The periodogram of the sensor's noise, for a variance of 1: white, or else Gaussian in x and AR(1) in t."""
+        if "log_grain" not in theory.values:
+            return self._white
+        in_space = np.exp(-np.exp(2 * theory["log_grain"][:, 0]) * np.sum(self.data.modes**2, axis=0) / 2)
+        in_time = np.tanh(theory["persistence"][:, 0]) ** np.arange(self.data.lags + 1)[:, None, None]
+        return self.data.expected(filtered(in_time * in_space / in_space.mean(1, keepdims=True) + 0j, self._symbol))
 
     def _expected(self, theories: Sequence[Theory]) -> tuple[Array, Array]:
         """The periodogram and the variance of r without the sensor's noise, as means over the `theories`."""
@@ -177,8 +187,13 @@ class Likelihood:
             expected, derived = self.predict(hypothesis, values)
             logs = np.log(np.maximum(expected.reshape(len(nudges), -1) + _FLOOR, _FLOOR / 10))
             misfits = (logs - observed) * np.sqrt(freedom / 2)
-            # A variance may stray a little below 0, so that its posterior is normal, but may not mend a misfit.
-            misfits = np.column_stack([misfits, np.minimum(derived[:, 2] / _LEAST_SENSOR + 1, 0) * 3])
+            # Neither may mend a misfit: a variance well below 0, or a decay far beyond what the drift showed.
+            decay = np.exp(values.get("log_decay", np.full(len(nudges), -np.inf)))
+            beyond = [
+                -derived[:, 2] - _LEEWAY,
+                decay - _LEEWAY + 2 * math.log(np.clip(1 + self.residual.slope, 0.01, 1)),
+            ]
+            misfits = np.column_stack([misfits, *(3 * np.maximum(beyond, 0) / _LEEWAY)])
             if self.sensor:
                 misfits = np.column_stack([misfits, (derived[:, 2] * self.power - self.sensor[0]) / self.sensor[1]])
             misfits, derived = np.nan_to_num(misfits, nan=1e9, posinf=1e9), np.nan_to_num(derived)
@@ -310,6 +325,7 @@ def select(likelihood: Likelihood, noises: Sequence[str] = tuple(NOISES), seeds:
         covariance = covariance + max(0, 1 / 3 - doubt) * np.outer(apart, apart)
     # A field that needs departures has something unlisted in it, which need not vanish on the coarser scales.
     strange = np.average([fit.departure**2 for fit in order], weights=kept)
+    strange += (np.var(likelihood.mixture) / 4 / _STRANGENESS) ** 2  # two values of c stand for a whole profile
     covariance = covariance + _STRANGENESS**2 * strange * np.diag([1, 1, 0, 0, 0])
     order.insert(0, order.pop(int(np.argmax(kept))))
     return Selection(likelihood, order, dispersion, mean, _UNLISTED * np.asarray(covariance), doubt > _DOUBTFUL)

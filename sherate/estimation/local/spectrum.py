@@ -109,6 +109,7 @@ class Hypothesis:
             "wide": dict.fromkeys(DEPARTURES, (0, 0.4)),
             "zone": {"shift": (0, 1)},  # for the profile: log c in one zone, over that of the whole
             "first": {"first": (0.15, 0.2)},
+            "grain": {"log_grain": (-0.7, 0.7), "persistence": (0, 0.7)},  # for the check: correlated sensor noise
             "order": {"order": (0, 0.5)},  # for the model check: a rate that goes as |k|^(2 + order)
         }
         priors: dict[str, tuple[float, float]] = {}

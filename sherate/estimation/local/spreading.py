@@ -40,7 +40,11 @@ def spreading(calibration: Calibration, reaction: Curve | None, *, older: bool) 
         columns = z[:-1] if older else z[1:], z[1:], z[1:] - run[1:-1], r[1:], np.broadcast_to(along_x, r[1:].shape)
         parts.append([thinned([column], _POINTS // len(runs) + 1) for column in columns])
     points = np.concatenate(parts, axis=1)
-    instrument, z, w, r, by_place = points[:, ~np.isnan(points).any(0)]
+    instrument, z, w, r, by_place = points[
+        :, ~np.isnan(points).any(0) & (np.interp(points[1], *calibration.clipped) < calibration.most_clipped / 8)
+    ]
+    if z.size < 20 * _CLASSES:
+        return Spreading(np.zeros(1), np.zeros(1), np.ones(1), np.zeros(1), np.zeros(1))
     edges = np.unique(np.quantile(instrument[:: 1 + z.size // 20_000], np.arange(1, _CLASSES) / _CLASSES))
     labels = np.searchsorted(edges, instrument)
     count = np.bincount(labels)
