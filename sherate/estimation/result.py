@@ -62,6 +62,8 @@ class SensorEstimate:
         The values at which it clips.
     exposure
         The share of a frame over which it averages.
+    flicker
+        The standard deviation of a step that all sites take together, as from a lamp or a source that varies in time.
     """
 
     variance: float = 0.0
@@ -70,6 +72,7 @@ class SensorEstimate:
     offsets: float = 0.0
     saturation: tuple[float, ...] = ()
     exposure: float = 0.0
+    flicker: float = 0.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -111,6 +111,7 @@ def coefficients(calibration: Calibration, field: Field, confidence: float) -> d
         if screen.offsets
         else 0.0,
         saturation=screen.saturation,
+        flicker=screen.unit * math.sqrt(calibration.common) * ("common" in best.hypothesis.options),
         exposure=theory.exposure.item() * clear("exposure"),
     )
     ends = np.array([-z, z]) * error

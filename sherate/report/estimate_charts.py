@@ -39,7 +39,10 @@ def curve_chart(result: Estimate) -> Chart:
         Series(f"simultaneous {level} band", u, result.simultaneous_upper, style="reference"),
     ]
     title = f"σ²(u) by the {result.method} method" if result.fits else "Forced: this field does not fit the model"
-    top, x_label = 1.3 * float(np.max(np.nan_to_num(result.sigma_sq))), _label(result, "u", "u")
+    top, x_label = (
+        1.3 * float(np.max(np.nan_to_num(np.minimum(result.upper, 2 * result.sigma_sq)))),
+        _label(result, "u", "u"),
+    )
     curve = Panel(title, x_label, _label(result, "σ²", "sigma_sq"), series, y_range=(0, top or 1))
     data = Panel("Where the data lie", x_label, "density", [Series("", u, result.density, 0 * u, result.density)])
     return Chart("estimate", title, [curve, data])
@@ -114,4 +117,4 @@ def _check_panel(finding: Finding) -> Panel:
     if not finding.passed:
         worst = np.argmax(np.abs(np.log(np.maximum(values, 1e-9))) - _Z * ratios.errors)
         series.append(Series("furthest out", [x[worst]], [values[worst]], style="mark"))
-    return Panel(title, ratios.coordinate, f"{ratios.quantity}: observed / fitted", series)
+    return Panel(title, ratios.coordinate, "observed / fitted", series)

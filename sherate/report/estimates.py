@@ -90,6 +90,8 @@ def _sensor(result: Estimate) -> list[str]:
     if sensor.saturation:
         values = " and ".join(f"{value:g}" for value in sensor.saturation)
         lines.append(f"Saturation{allowed}: the sensor clips at {values}{unit}, and the curve stops short of that.")
+    if sensor.flicker:
+        lines.append(f"Flicker{allowed}: whole frames step together by {sensor.flicker:.3g}{unit}.")
     if sensor.exposure:
         lines.append(f"Exposure{allowed}: each frame is a mean over about {sensor.exposure:.0%} of dt.")
     return lines
@@ -123,7 +125,7 @@ def estimate_page(result: Estimate) -> Page:
     )
     text = (
         "Most tests compare the residuals' mean square with the fitted one. "
-        "Dashed lines mark how far the two may differ, beyond chance."
+        "Dotted lines mark how far the two may differ, beyond chance."
     )
     sections.append(Section("The model check", text, [table], [check_chart(result)]))
     if result.notes:

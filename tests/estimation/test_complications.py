@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
+from scipy import ndimage, signal
 
 import sherate
 from sherate.model.sigma import as_sigma
@@ -150,11 +151,12 @@ def test_the_papers_own_step_with_an_even_stride_as_a_bare_array(steps):
 def test_particles_whose_positions_a_camera_has_averaged():
     """u counts the particles left of x, so a = D. The exposure makes the first lag give only two thirds of D."""
     rng, cells, diffusivity = np.random.default_rng(0), 128, 0.55
-    steps = np.sqrt(2 * diffusivity / 10) * rng.standard_normal((1000, 400))
-    seen = (rng.uniform(0, cells, 400) + steps.cumsum(0)).reshape(100, 10, -1).mean(1) % cells
+    steps = np.sqrt(2 * diffusivity / 10) * rng.standard_normal((1000, 4000))
+    seen = (rng.uniform(0, cells, 4000) + steps.cumsum(0)).reshape(100, 10, -1).mean(1) % cells
     counts = np.array([np.bincount(frame.astype(int), minlength=cells) for frame in seen])
-    u = (counts - 400 / cells).cumsum(1)
+    u = (counts - 4000 / cells).cumsum(1)
     result = sherate.estimate(u - u.mean(1, keepdims=True))
+    assert result.fits, result.model_check.reason
     low, high = result.diffusivity_interval
     assert low < diffusivity < high < 2 * low
 
@@ -172,7 +174,7 @@ def test_a_sigma_that_vanishes():
 
 def test_the_papers_own_run():
     result = sherate.estimate(sherate.simulate("sigma3", dt=1 / 512**2, rng=0))
-    assert_right(result, lambda u: as_sigma("sigma3")(u) ** 2, 0.3)
+    assert_right(result, lambda u: as_sigma("sigma3")(u) ** 2, 0.4)  # the two interleaved fields blur it
 
 
 def test_a_code_for_a_missing_value_is_named(tmp_path):
@@ -218,3 +220,62 @@ def test_three_dimensions():
         2, dim=3, nx=20, correlation_length=0, boundary="periodic", u0=0, t_end=0.05, frames=101, rng=0
     )
     assert_constant(sherate.estimate(made), 4, 0.1)
+
+
+def test_a_diffusivity_that_depends_on_u_is_named():
+    rng, u, frames = np.random.default_rng(0), np.zeros(128), []
+    for step in range(12_000):
+        flux = 0.1 * (1 + 0.7 * np.tanh((u + np.roll(u, 1)) / 2)) * (u - np.roll(u, 1))
+        u = u + np.roll(flux, -1) - flux + 0.1 * rng.standard_normal(128)
+        frames += [u] * (step % 8 == 0)
+    assert "diffusivity depends on u" in sherate.estimate(np.array(frames)).model_check.reason
+
+
+def test_noise_that_depends_on_the_place_is_not_a_sigma_that_varies_with_u():
+    wave = np.sin(2 * np.pi * np.arange(128) / 128)
+    u, steps = line(lambda u, x, t: 0.6 * (1 + 0.06 * wave), reaction=lambda u: 3 * wave - u)
+    result = sherate.estimate(u, **steps)
+    assert result.fits, result.model_check.reason
+    assert not result.varies
+
+
+def test_values_that_were_masked_for_being_high():
+    u, steps = line()
+    assert_constant(sherate.estimate(np.where(u > np.quantile(u, 0.9), np.nan, u), **steps), 0.36, 0.08)
+
+
+def test_sensor_noise_that_was_smoothed_is_named():
+    u, steps = line()
+    noise = ndimage.gaussian_filter1d(np.random.default_rng(0).standard_normal(u.shape), 1, axis=1)
+    assert "sensor's noise is correlated" in sherate.estimate(u + 0.15 * noise, **steps).model_check.reason
+
+
+def test_a_sensor_that_lags_widens_the_band_or_is_rejected():
+    u, steps = line()
+    result = sherate.estimate(signal.lfilter([0.7], [1, -0.3], u, axis=0), **steps)
+    assert not result.fits or holds(result, lambda u: 0.36)
+
+
+def test_a_reaction_faster_than_a_frame_is_named():
+    u, steps = line(reaction=lambda u: 60 * (u - u**3), u0=1, steps=16, frames=1000)
+    assert "reaction is not resolved" in sherate.estimate(u, **steps).model_check.reason
+
+
+@pytest.mark.parametrize("kind", ["flicker", "source"])
+def test_a_step_that_a_whole_frame_takes_together(kind):
+    u, steps = line(sine)
+    t = np.arange(len(u))[:, None]
+    common = 0.06 * np.random.default_rng(0).standard_normal(t.shape)
+    if kind == "source":
+        u, steps = line(lambda u, x, t: 0.6)
+        common = 0.2 * np.sin(t / 2)
+    result = sherate.estimate(u + common, **steps)
+    assert_right(result, lambda u: (sine(u) if kind == "flicker" else 0.6) ** 2, 0.25)
+    assert result.sensor.flicker == pytest.approx(np.diff(common, axis=0).std(), rel=0.2)
+
+
+def test_records_that_differ_in_sigma_and_in_u_do_not_show_that_sigma_varies():
+    (first, steps), (second, _) = line(frames=500), line(lambda u, x, t: 0.68, u0=8, seed=1, frames=500)
+    result = sherate.estimate([first, second], **steps)
+    assert not result.varies
+    assert "not within them" in result.notes[-1]

@@ -1,5 +1,7 @@
 """Kernel regression with its band beside what NumPy, SciPy, KDEpy and statsmodels give, and a whole estimate."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import ndimage, special
@@ -104,3 +106,24 @@ def test_estimate(benchmark, values, steps):
         "0.6+0.3*sin(2*u)", nx=256, u0=1, dt=dt, t_end=dt * steps * frames, frames=frames + 1, rng=0
     )
     assert benchmark.pedantic(sherate.estimate, (field,), {"threads": 1}, rounds=3, warmup_rounds=1).fits
+
+
+def test_estimate_from_a_film(benchmark, tmp_path):
+    """The film is read from a file, so the memory is the estimator's own."""
+    benchmark.group = "estimate, a film of 256 x 256 x 1,000"
+    grid = {"nx": 256, "dim": 2, "length": 25.6, "boundary": "periodic", "dt": 0.0025, "t_end": 9.99, "frames": 1000}
+    sherate.simulate(
+        "0.06+0.03*sin(2*u)",
+        **grid,
+        correlation_length=0,
+        u0="sin(x)",
+        dtype="float32",
+        rng=0,
+        out=tmp_path / "film.npz",
+    )
+    assert benchmark.pedantic(sherate.estimate, (tmp_path / "film.npz",), {"threads": 1}, rounds=2).fits
+    tracemalloc.start()
+    sherate.estimate(tmp_path / "film.npz", threads=1)
+    benchmark.extra_info["peak_megabytes"] = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    assert benchmark.extra_info["peak_megabytes"] < 700

@@ -62,6 +62,11 @@ class Calibration:
     by_site: Array
 
     @property
+    def common(self) -> float:
+        """The variance of r that is the same at every site, and is no part of the equation's noise."""
+        return max(0, self.selection["common"]) * self.selection.likelihood.power
+
+    @property
     def shifts(self) -> Array:
         """log c at each site along x, less its mean."""
         return self.profile.shifts if self.profile else np.zeros(len(self.residual.source))

@@ -32,14 +32,13 @@ _MOST_DECAY, _MOST_SPREADING, _MOST_WILD, _MOST_KURTOSIS = 0.7, 0.12, 2e-3, 7.0
 
 @dataclass(frozen=True, eq=False)
 class Ratios:
-    """A `quantity` as observed over as fitted, along `coordinate`; its relative errors; and the `factor` allowed."""
+    """Observed over fitted values along `coordinate`, their relative errors, and the `factor` allowed."""
 
     coordinate: str
     x: Array
     values: Array
     errors: Array
     factor: float
-    quantity: str = "mean square"
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,6 @@ class ModelCheck:
         return cls("fits", f"It passed every test: {', '.join(f.name for f in findings)}.", tuple(findings))
 
 
-_COMMON_MODE = " Some of it may be common to a whole frame, as from flicker or a source that varies in time."
 NO_NOISE = Finding("a noisy diffusion", 2, 1, "It has no noise: each frame follows from the one before.")
 
 
@@ -149,10 +147,6 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
     logs, errors = -(scores * np.sqrt(weights)).sum(1) / weights.sum(1), weights.sum(1) ** -0.5
     ratios = Ratios("wavenumber (radians a cell)", lengths[order], np.exp(logs[order]), errors[order], 1 + _MOST_MISFIT)
     failure = f"Its residuals are correlated as no solver or sensor explains: their spectrum is off by {misfit:.0%}."
-    by_length = (data.values.mean(1))[order]
-    failure += _COMMON_MODE * bool(
-        by_length[0] > 1.3 * by_length[lengths[order] > 2.5 * np.min(lengths[lengths > 0])].max(initial=0)
-    )
     strange = (
         "No listed solver or sensor comes near its finest scales: the sensor may blur, lag or have correlated noise."
     )
@@ -166,7 +160,7 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
 def _correlated_sensor(selection: Selection) -> Finding:
     """Noise that the sensor adds, correlated between sites or frames, can pass for the equation's own."""
     likelihood, best = replace(selection.likelihood, sensor=None), selection.best
-    options = best.hypothesis.options & {"decay", "drift", "matrix"} | {"sensor", "grain"}
+    options = best.hypothesis.options & {"decay", "drift", "matrix", "common"} | {"sensor", "grain"}
     start = best.values | {"log_level": best.values["log_level"] - 0.5, "sensor": 0.3, "log_grain": 0.0}
     noise = "Riesz" if "power" in likelihood.known else "white"
     own = likelihood.fit(best.hypothesis, best.values)
@@ -252,9 +246,7 @@ def _spreading_alike(fit: LocalFit) -> Finding:
     )
     failure = f"Its diffusivity depends on u, by a factor of about {factor:.2g}, which this equation does not allow."
     values = np.exp(np.clip(found.shifts, -3, 3))
-    ratios = Ratios(
-        "u", screen.centre + screen.unit * found.y, values, found.errors, 1 + _MOST_SPREADING, "diffusivity"
-    )
+    ratios = Ratios("u", screen.centre + screen.unit * found.y, values, found.chance, 1 + _MOST_SPREADING)
     return Finding("one diffusivity for all u", size, _MOST_SPREADING, failure, ratios)
 
 
@@ -272,7 +264,7 @@ def _sensors_alike(squares: Array) -> Finding:
         f"Neighbouring sites differ by {scatter:.0%} in their noise: the sensors may be off their stated positions, "
         "or differ in gain."
     )
-    shown = bends.mean(0)[:256]
+    shown = bends.mean(0)[:48]
     ratios = Ratios(
         "site", np.arange(shown.size), np.exp(-shown), np.full(shown.size, math.sqrt(chance / 2)), 1 + _SITE_SCATTER
     )

@@ -2,19 +2,22 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from sherate._util.arrays import Array
 from sherate.estimation.local.calibration import Calibration, inflations
 from sherate.estimation.local.curves import LEAST_BEYOND, UNSURE, Curve
-from sherate.estimation.local.moments import Classes, Moments, classify, rescaled
+from sherate.estimation.local.moments import ZONES, Classes, Moments, classify, rescaled
 from sherate.estimation.local.response import Response
 from sherate.stats.smoothing import clear_part
 
 _CLIPPING_LOSS = 1.8  # a normal variable that is clipped a share p of the time loses about this times p of its variance
 _RESOLUTION = 1e-4  # of the mean of r^2: a variance below this is not told from 0
-_USUAL_EFFECT, _CELL_ALLOWANCE = 0.3, 0.005  # of a region on r^2: its prior, and what the blur alone may do
+_USUAL_EFFECT = 0.3  # the prior of a region's effect on r^2
+_CELL_ALLOWANCE, _BLUR_SHARE = 0.001, 0.1  # the blur is not quite the same in every region
+_STRETCHES = 8
 _FAINT = 0.02  # of the mean of r^2: classes below this have little say in a check
 
 
@@ -76,7 +79,10 @@ def equations(
     classes, sensor = usable_classes(moments, calibration), calibration.sensor
     mixing, floor = true_mixing(classes, moments, found, calibration)
     lost = _CLIPPING_LOSS * np.interp(classes.y, *calibration.clipped) + lag * _lost_to_offsets(calibration)
-    least, lasting = _RESOLUTION * np.average(classes.square, weights=classes.count), calibration.lasting * (lag == 1)
+    least, lasting = (
+        _RESOLUTION * np.average(classes.square, weights=classes.count),
+        calibration.lasting * (lag == 1) + calibration.common,
+    )
     squares, floor = classes.square / (1 - np.minimum(lost, 0.5)) + least, floor + lasting + least
     signal = np.maximum(squares - floor, 0.05 * squares)
     corrections = [lasting / signal, 2 * lost * squares / signal]
@@ -118,35 +124,62 @@ def _lost_to_offsets(calibration: Calibration) -> float:
 class Regions:
     """The effects on r^2 of the parts of the record that are `numbers`, at equal u.
 
-    `effects` are relative, with standard `errors`, and `clear` is what chance does not explain of them. `shares`
-    [class, part] say where each class lies.
+    Attributes
+    ----------
+    effects, clear, errors
+        The relative effects, what chance does not explain of them, and their standard errors.
+    by_class, roots : [class] and [class, term]
+        What the clear effects do to each class of u, and the errors of the effects likewise.
+    shares : [class, region]
+        Where each class lies.
     """
 
     numbers: Array
     effects: Array
-    errors: Array
     clear: Array
+    errors: Array
+    by_class: Array
+    roots: Array
     shares: Array
 
 
-def regions(fine: Equations, level: Curve, stretches: int = 8) -> tuple[Regions, Regions]:
-    """By stretch of time, and by zone: a two-way analysis of variance, so that u cannot stand in for either."""
+def regions(fine: Equations, level: Curve, blur: float, dim: int) -> tuple[Regions, Regions]:
+    """By stretch of time, and by zone: a two-way analysis of variance, so that u cannot stand in for either.
+
+    Each region has a mean effect and a slope along each of its axes.
+    """
     classes, expected = fine.classes, fine.expected(level)
-    by_time = classes.members @ fine.moments.by_time.reshape(stretches, -1, *fine.moments.by_time.shape[1:]).sum(1)
-    by_zone, sensed = classes.members @ fine.moments.by_zone, fine.floor / expected
+    by_time, by_zone = (classes.members @ sums for sums in (fine.moments.by_time, fine.moments.by_zone))
+    sensed = fine.floor / expected
     in_zone = by_zone[..., 0] / classes.gain * (1 - sensed) + by_zone[..., 1] / classes.sensor_gain * sensed
     weights = 1 / (fine.errors**2 * classes.count * (expected + fine.faint))
 
-    def compare(counts: Array, squares: Array) -> Regions:
-        seen = counts.sum(1) > 0
-        counts, squares = counts[seen], squares[seen]
+    def compare(counts: Array, squares: Array, count: int, parts: int, axes: int) -> Regions:
+        lines = np.kron(np.eye(count), np.column_stack([np.ones(parts), np.linspace(-1, 1, parts)]))
+        basis, is_mean = reduce(np.kron, [lines] * axes), reduce(np.kron, [np.tile([1, 0], count)] * axes)
         shares, cells = counts / counts.sum(0), counts * weights * (expected + fine.faint)
-        scores = (squares - shares * squares.sum(0)) @ weights
-        sizes, vectors = np.linalg.eigh(np.diag(cells.sum(1)) - cells @ shares.T)
+        scores = (squares - shares * squares.sum(0)) @ weights @ basis
+        sizes, vectors = np.linalg.eigh(basis.T @ (np.diag(cells.sum(1)) - cells @ shares.T) @ basis)
         sizes = np.maximum(sizes, 0) + _USUAL_EFFECT**-2
-        effects, errors = scores @ vectors / sizes, np.hypot(sizes**-0.5, _CELL_ALLOWANCE * cells.sum(1).mean() / sizes)
-        errors = np.minimum(errors, _USUAL_EFFECT) * (np.abs(vectors.sum(0)) < 1) + 1e-12  # their mean is the curve's
+        systematic = (_CELL_ALLOWANCE + _BLUR_SHARE * blur) * cells.sum() / count**axes / sizes
+        effects, errors = scores @ vectors / sizes, np.minimum(np.hypot(sizes**-0.5, systematic), _USUAL_EFFECT)
         clear = vectors @ (clear_part(effects / errors) * errors)
-        return Regions(np.flatnonzero(seen) + 1, vectors @ effects, np.sqrt(vectors**2 @ errors**2), clear, shares.T)
+        # Only the differences between regions are known.
+        used = np.flatnonzero(is_mean * (counts.sum(1) @ basis) > 0)
+        centred = (vectors * errors)[used] - (vectors * errors)[used].mean(0)
+        in_classes = shares.T @ basis
+        in_classes -= np.average(in_classes, 0, classes.count)
+        means, clear_means = (one[used] - one[used].mean() for one in (vectors @ effects, clear))
+        return Regions(
+            np.cumsum(is_mean)[used],
+            means,
+            clear_means,
+            np.linalg.norm(centred, axis=1),
+            in_classes @ clear,
+            in_classes @ (vectors * errors),
+            shares.T @ basis[:, used],
+        )
 
-    return compare(by_time[..., 0], by_time[..., 2]), compare(in_zone, by_zone[..., 2])
+    return compare(by_time[..., 0], by_time[..., 2], _STRETCHES, len(by_time) // _STRETCHES, 1), compare(
+        in_zone, by_zone[..., 2], *ZONES[dim], dim
+    )

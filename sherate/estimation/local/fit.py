@@ -28,6 +28,7 @@ _COARSE_COSINES, _CONSTANCY_COSINES = 12, 64
 class LocalFit:
     """`level` is log(sigma^2 dt / a cell's volume) and `reaction` is f dt, both as functions of y and in its units.
 
+    `overall_p_value` is that of a constant sigma when regions may be compared with each other.
     `blur` is how much the blur changes log sigma^2 in each class. `coarse` holds the equations of frames `COARSE_LAG`
     apart, and `disagreement` what is clear of their departure from the curve, by class of `fine`. `by_site` is
     observed over expected r^2 at each inner site, in two halves of the sample.
@@ -39,6 +40,7 @@ class LocalFit:
     level: Curve
     reaction: Curve | None
     constant_p_value: float
+    overall_p_value: float
     blur: Array
     disagreement: Array
     by_time: Regions
@@ -98,14 +100,14 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
     timing = blurred(rescaled(fine.mixing, moments.centres, found.timing * fine.signal)) - blurred(fine.mixing)
     coarse = _coarse_equations(binning, calibration, reaction)
     disagreement = _disagreement(coarse, level) if coarse else np.zeros_like(blur)
-    by_time, by_zone = regions(fine, level)
+    by_time, by_zone = regions(fine, level, fine.size(blur), field.dim)
     by_u = spreading(calibration, reaction, older=older)
     # These could make a constant sigma seem to vary. An error of second order is COARSE_LAG times as large there.
     shapes = [
         disagreement / (COARSE_LAG - 1),
         np.interp(classes.y, by_u.y, by_u.effect),
         _profile_allowances(calibration, binning, fine),
-        *(found.shares @ found.clear for found in (by_time, by_zone)),
+        *(found.by_class for found in (by_time, by_zone)),
     ]
     allowances = [
         _level_allowances(calibration, fine),
@@ -115,7 +117,11 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
         timing,
         np.full_like(blur, calibration.slow_disagreement),
     ]
-    constant = _constancy(fine, np.column_stack([fine.allowances, *shapes]))
+    # sigma is said to vary with u only if it does so within the zones and the stretches of time.
+    confounded = [found.roots for found in (by_time, by_zone)]
+    constant, overall = (
+        _constancy(fine, np.column_stack([fine.allowances, *shapes]), more) for more in (confounded, [])
+    )
 
     mean = np.average(fine.signal / gain, weights=classes.count)
     usual = (found.gain * mean + found.sensor_gain * calibration.sensor.mean)[residual.inner]
@@ -126,7 +132,8 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
         coarse,
         level,
         reaction,
-        constant,
+        max(constant, overall),
+        overall,
         blur,
         disagreement,
         by_time,
@@ -136,7 +143,7 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
     )
 
 
-def _constancy(fine: Equations, allowances: Array) -> float:
+def _constancy(fine: Equations, allowances: Array, confounded: list[Array]) -> float:
     """The p-value of a constant sigma, from the first cosines in the rank of u."""
     gain, y = fine.mixing.sum(1), fine.classes.y
     flat = np.average((fine.squares - fine.floor) / gain, weights=fine.errors**-2)
@@ -144,12 +151,13 @@ def _constancy(fine: Equations, allowances: Array) -> float:
     centred = y - np.average(y, weights=fine.classes.count)
     least = _NEGLIGIBLE * np.vander(centred / math.sqrt(np.average(centred**2, weights=fine.classes.count)), 3)
     shifts = (
-        np.column_stack([allowances, least]) * (fine.signal / np.maximum(fine.squares, expected) / fine.errors)[:, None]
+        np.column_stack([allowances, least, *confounded])
+        * (fine.signal / np.maximum(fine.squares, expected) / fine.errors)[:, None]
     )
     cosines = rank_cosines(fine.errors**-2, min(_CONSTANCY_COSINES, y.size - 1))[:, 1:]
     shifts = cosines.T @ shifts
     scores = (fine.squares / expected - 1) / fine.errors @ cosines
-    return p_value(whitening(shifts, float(np.linalg.norm(shifts))) @ scores)
+    return p_value(whitening(shifts, float(np.linalg.norm(shifts[:, : allowances.shape[1] + least.shape[1]]))) @ scores)
 
 
 def _coarse_equations(binning: Binning, calibration: Calibration, reaction: Curve | None) -> Equations | None:

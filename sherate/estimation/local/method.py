@@ -30,6 +30,7 @@ from sherate.model.noise import Noise, Riesz, ShortRange
 
 LEAST_SITES, LEAST_FRAMES = 8, 3
 _EVEN = 0.01  # of a spacing: sites nearer than this to an even grid are taken to lie on it
+_SUGGESTIVE, _CONFIRMED = 1e-3, 0.05  # p-values
 _INDISTINGUISHABLE, _EVIDENT = -3.0, 12.0  # log likelihood ratios
 
 
@@ -93,6 +94,11 @@ def analyse(
     if not force and not all(finding.passed for finding in findings):
         return Analysis(findings, notes, screened, sample.start)
     fit = fit_curves(field, sample, calibration, threads)
+    if fit.overall_p_value < _SUGGESTIVE and fit.constant_p_value > _CONFIRMED:
+        notes.append(
+            "sigma differs between places, times or records that also differ in u, but not within them. So the curve's "
+            "slope may be that of something else, and sigma is not called varying."
+        )
     return Analysis(findings + checks.curve_findings(fit), notes, screened, sample.start, fit)
 
 

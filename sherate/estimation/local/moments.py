@@ -24,8 +24,9 @@ from sherate.model.field import Field
 from sherate.numerics.jit import kernel
 
 BINS, _TIMES, _LOOKUP = 512, 64, 8192
-_ZONES = {1: 8, 2: 3, 3: 2}  # along each axis
+ZONES = {1: (8, 8), 2: (3, 3), 3: (2, 2)}  # along each axis: so many zones, each counted in so many parts
 _VALUES_A_PIECE = 2**23
+_FEW_PATHS = 4  # up to so many are laid end to end in time, so that the checks compare them too
 _CONTRASTS = 4
 
 
@@ -90,9 +91,9 @@ class Binning:
 
     @cached_property
     def zones(self) -> Array:
-        """Each site's zone, [x, ...]."""
+        """The part of a zone that each site is in, [x, ...]."""
         shape, reach = self.residual.source.shape, self.residual.reach
-        count = _ZONES[len(shape)]
+        count = math.prod(ZONES[len(shape)])
         along = [np.clip((np.arange(size) - reach) * count // (size - 2 * reach), 0, count - 1) for size in shape]
         return np.asarray(
             np.ravel_multi_index(tuple(np.meshgrid(*along, indexing="ij")), [count] * len(shape)), np.uint16
@@ -107,7 +108,7 @@ class Binning:
         by_site = np.column_stack([response.gain.ravel(), response.sensor_gain.ravel(), self.residual.source.ravel()])
         sums = (
             np.zeros((_TIMES, BINS, 7)),
-            np.zeros((_ZONES[self.zones.ndim] ** self.zones.ndim, BINS, 3)),
+            np.zeros((math.prod(ZONES[self.zones.ndim]) ** self.zones.ndim, BINS, 3)),
             np.zeros((BINS, BINS)),
         )
         turn = 0
@@ -145,7 +146,8 @@ class Binning:
                             [frames[-1 - self.older :], self.screen.clean(block[max(0, start - done) :])]
                         )
                         done += len(block)
-                        yield frames, (np.arange(done - len(frames), done) - start) / (field.frames - start)
+                        when = (np.arange(done - len(frames), done) - start) / (field.frames - start)
+                        yield frames, (path + when) / field.paths if field.paths <= _FEW_PATHS else when
                         advance(len(block))
 
             parts = map_in_order(lambda first: self.count(pieces(first)), range(0, field.paths, together), threads)

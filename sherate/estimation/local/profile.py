@@ -11,6 +11,7 @@ from numpy.polynomial import legendre
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.estimation.local.selection import Likelihood, Selection
+from sherate.estimation.local.spectrum import COMMON
 
 _ZONES, _LEAST_WIDTH, _MOST_DEGREE = 8, 10, 5
 _PRICE = 9.0  # of one more coefficient, in chi-squared
@@ -36,6 +37,7 @@ def fit_profile(selection: Selection, inner: slice, of_zone: Callable[[slice], L
         for name, value in {**best.values, **likelihood.known}.items()
         if name not in ("log_level", "sensor", "uniform")
     }
+    known = {name: value for name, value in known.items() if name not in COMMON}
     hypothesis = replace(best.hypothesis, options=best.hypothesis.options | {"zone"})
     rows = []
     for low, high in pairwise(edges.tolist()) if edges.size > 3 else ():

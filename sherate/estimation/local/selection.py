@@ -17,6 +17,7 @@ from sherate._util.arrays import Array
 from sherate.estimation.local.drift import Residual
 from sherate.estimation.local.periodogram import Periodogram
 from sherate.estimation.local.spectrum import (
+    COMMON,
     DEPARTURES,
     EXACT,
     EXPLICIT,
@@ -30,7 +31,7 @@ from sherate.estimation.local.spectrum import (
 )
 
 # What the later stages need from a fit. The gain is Var r, less the sensor's part, over sigma^2 dt / a cell's volume.
-DERIVED = ("log_courant", "log_gain", "sensor", "log_length", "power")
+DERIVED = ("log_courant", "log_gain", "sensor", "log_length", "power", "common")
 _STRIDES = {1: (1, 2, 3, 4, 8, 16), 2: (1, 2, 3, 4), 3: (1, 2)}
 _FLOOR = 0.01  # of the mean power; below it a varying sigma leaks more into a bin than the linear theory puts there
 _USUAL = 0.8  # chi-squared a bin under the right hypothesis, at most: overlapping tiles make a lone bin steadier
@@ -151,14 +152,19 @@ class Likelihood:
         return Theory(hypothesis, dict(zip(every, columns, strict=True)), self.spacing[0] / self.spacing)
 
     def predict(self, hypothesis: Hypothesis, values: Mapping[str, float | Array]) -> tuple[Array, Array]:
-        """The expected periodogram over `power`, [case, bin, band], and the `DERIVED` [case, 5]."""
+        """The expected periodogram over `power`, [case, bin, band], and the `DERIVED` [case, 6]."""
         theories = [self.theory(hypothesis, values, shift) for shift in self.mixture]
         expected, variance = self._expected(theories)
         theory = self.theory(hypothesis, values) if any(self.mixture) else theories[0]
         log_gain = np.log(np.maximum(variance[:, None, None] + theory["uniform"], 1e-300))
-        found = {"log_gain": log_gain - theory.log_sigma_sq(self.spacing[0])}
+        found, uniform = {"log_gain": log_gain - theory.log_sigma_sq(self.spacing[0])}, theory["uniform"]
+        if "common" in hypothesis.options:
+            bands = np.unique(np.abs(self.data.frequencies).round(9), return_inverse=True)[1]
+            common = np.concatenate([theory[COMMON[min(band, len(COMMON) - 1)]] for band in bands], axis=2)
+            found["common"] = np.average(common, 2, self.data.freedom[0], keepdims=True)
+            uniform = uniform + common
         derived = np.hstack([found.get(name, theory[name])[:, 0] for name in DERIVED])
-        return expected + theory["sensor"] * self._sensor(theory) + theory["uniform"] * self.data.uniform, derived
+        return expected + theory["sensor"] * self._sensor(theory) + uniform * self.data.uniform, derived
 
     def _sensor(self, theory: Theory) -> Array:
         """The periodogram of the sensor's noise, for a variance of 1: white, or else Gaussian in x and AR(1) in t."""
@@ -326,7 +332,7 @@ def select(likelihood: Likelihood, noises: Sequence[str] = tuple(NOISES), seeds:
     # A field that needs departures has something unlisted in it, which need not vanish on the coarser scales.
     strange = np.average([fit.departure**2 for fit in order], weights=kept)
     strange += (np.var(likelihood.mixture) / 4 / _STRANGENESS) ** 2  # two values of c stand for a whole profile
-    covariance = covariance + _STRANGENESS**2 * strange * np.diag([1, 1, 0, 0, 0])
+    covariance = covariance + _STRANGENESS**2 * strange * np.diag(np.arange(len(DERIVED)) < 2)
     order.insert(0, order.pop(int(np.argmax(kept))))
     return Selection(likelihood, order, dispersion, mean, _UNLISTED * np.asarray(covariance), doubt > _DOUBTFUL)
 
@@ -390,7 +396,7 @@ def _neighbours(fit: Fit, likelihood: Likelihood, noises: Sequence[str]) -> Iter
     candidates += [replace(base, options=one) for one in options]
     # Changes that pay only together: a camera sees a finer lattice, and a plain scheme needs no correction.
     candidates += [replace(base, stride=_STRIDES[dim][-1], options=base.options | {"pixels"})]
-    plain = base.options & {"sensor", "decay", "drift", "matrix"}
+    plain = base.options & {"sensor", "decay", "drift", "matrix", "common"}
     candidates += [
         Hypothesis(stepper, stride, noise, plain)
         for noise in dict.fromkeys([base.noise, noises[0]])
@@ -399,6 +405,8 @@ def _neighbours(fit: Fit, likelihood: Likelihood, noises: Sequence[str]) -> Iter
         for stride in (1, 2)
     ]
     candidates += [replace(base, stepper=EXPLICIT, options=base.options | {"exposure"})]
+    extras = {"common"}, {"spectral"}, {"exposure"}, {"spectral", "exposure"}
+    candidates += [Hypothesis(EXACT, 1, noises[0], plain - {"decay"} | extra) for extra in extras]
     for other in candidates:
         stepper, fewest = other.stepper, 2 * dim * math.exp(fit.derived[0, 0]) * other.stride**2
         if not (
@@ -408,5 +416,6 @@ def _neighbours(fit: Fit, likelihood: Likelihood, noises: Sequence[str]) -> Iter
             or (stepper.steps == 1 and "exposure" in other.options)
             or (other.stride == 1 and "pixels" in other.options)
             or (dim == 1 and "matrix" in other.options)
+            or (other.noise == "Riesz" and "common" in other.options)
         ):
             yield other

@@ -67,9 +67,11 @@ NOISES = {"white": 1.0, "short-range": 0.05, "Riesz": 0.03}  # prior weights; si
 # Optional parts of a hypothesis, with their prior odds. "slight" and "wide" are smooth departures from the listed
 # schemes at the finest scales, which leave only the coarser ones to fix the level.
 OPTIONS = {"sensor": 0.5, "wide": 0.3, "slight": 0.3, "decay": 0.5, "drift": 0.2, "matrix": 0.3}
-OPTIONS |= {"exposure": 0.2, "pixels": 0.3, "spectral": 0.3, "first": 0.1}
+OPTIONS |= {"exposure": 0.2, "pixels": 0.3, "spectral": 0.3, "first": 0.1, "common": 0.1}
 # "uniform" is the variance of noise that is the same at every site: Riesz noise has some below the lowest mode.
 DEPARTURES = ("noise_1", "noise_2", "rate_1", "rate_2", "nugget", "first", "uniform")
+# Flicker, or a source that varies in time, moves a whole frame at once: its spectrum in r, from slow to fast.
+COMMON = tuple(f"common_{band}" for band in range(6))
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ class Hypothesis:
             "exposure": {"exposure": (0.9, 0.5)},
             "slight": dict.fromkeys(DEPARTURES, (0, 0.05)),
             "wide": dict.fromkeys(DEPARTURES, (0, 0.4)),
+            "common": dict.fromkeys(COMMON, (0, 2)),
             "zone": {"shift": (0, 1)},  # for the profile: log c in one zone, over that of the whole
             "first": {"first": (0.15, 0.2)},
             "grain": {"log_grain": (-0.7, 0.7), "persistence": (0, 0.7)},  # for the check: correlated sensor noise

@@ -21,11 +21,15 @@ _POINTS, _CLASSES, _COSINES = 600_000, 24, 4
 
 @dataclass(frozen=True, eq=False)
 class Spreading:
-    """By class: `y`, log c less its mean, its standard error, what is `clear` of it, and its `effect` on log gain."""
+    """By class: `y`, and log c less its mean, with its standard errors in all and by `chance` alone.
+
+    `clear` is what those do not explain of it, and `effect` what that does to log gain.
+    """
 
     y: Array
     shifts: Array
     errors: Array
+    chance: Array
     clear: Array
     effect: Array
 
@@ -44,7 +48,7 @@ def spreading(calibration: Calibration, reaction: Curve | None, *, older: bool) 
         :, ~np.isnan(points).any(0) & (np.interp(points[1], *calibration.clipped) < calibration.most_clipped / 8)
     ]
     if z.size < 20 * _CLASSES:
-        return Spreading(np.zeros(1), np.zeros(1), np.ones(1), np.zeros(1), np.zeros(1))
+        return Spreading(np.zeros(1), np.zeros(1), np.ones(1), np.ones(1), np.zeros(1), np.zeros(1))
     edges = np.unique(np.quantile(instrument[:: 1 + z.size // 20_000], np.arange(1, _CLASSES) / _CLASSES))
     labels = np.searchsorted(edges, instrument)
     count = np.bincount(labels)
@@ -82,4 +86,4 @@ def spreading(calibration: Calibration, reaction: Curve | None, *, older: bool) 
     shifts -= np.average(shifts, weights=errors**-2)
     cosines = rank_cosines(errors**-2, min(_COSINES, y.size - 1))[:, 1:]
     clear = cosines @ clear_part(shifts / errors @ cosines) * errors
-    return Spreading(y, shifts, errors, clear, sensitivity * clear)
+    return Spreading(y, shifts, errors, chance / per_log_c, clear, sensitivity * clear)
