@@ -45,9 +45,10 @@ paths = 12
 class Project:
     """A user's folder with a study of their own estimator, and the processes started in it."""
 
-    pieces, calls_a_piece = 12, 12
+    pieces = 12
 
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path, calls_a_piece=1):
+        self.calls_a_piece = calls_a_piece
         self.folder, self.study, self.out, self._processes = folder, folder / "study.toml", folder / "out", []
         files = {"own_estimator.py": ESTIMATOR, "own_units.py": "UNIT = 1\n", "study.toml": STUDY}
         for name, text in (files | {"gain": "1", "calls": "", "limit": "inf"}).items():
@@ -110,19 +111,24 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path):
-    opened = Project(tmp_path)
+def project(tmp_path, unbroken_run):
+    opened = Project(tmp_path, calls_a_piece=unbroken_run[1])
     yield opened
     opened.close()
 
 
 @pytest.fixture(scope="session")
-def unbroken_fits(tmp_path_factory):
-    """What one thread makes of the study with nothing saved."""
+def unbroken_run(tmp_path_factory):
+    """What one thread makes of the study with nothing saved, and how often a piece calls the estimator."""
     opened = Project(tmp_path_factory.mktemp("unbroken"))
     fits, _ = opened.run(out=None, threads=1)
     opened.close()
-    return fits
+    return fits, len(opened.callers()) / opened.pieces
+
+
+@pytest.fixture
+def unbroken_fits(unbroken_run):
+    return unbroken_run[0]
 
 
 @pytest.fixture
