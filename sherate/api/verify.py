@@ -22,7 +22,7 @@ from sherate.io.results import result_record, write_result
 from sherate.paper.ledger import Claim, Finding, Outcome, Run, Variant, examine, ledger
 from sherate.paper.user_claims import claims_in
 from sherate.report.formats import require_figures
-from sherate.report.ledger import ledger_files, ledger_page, verdict_table
+from sherate.report.ledger import ledger_files, ledger_page, require_typesettable, verdict_table
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,9 @@ def verify(
 
     from sherate.report.pages import write_report  # Matplotlib is slow to load
 
+    for claim in chosen:
+        if not claim.is_built_in:
+            require_typesettable(claim)
     source = (
         [] if module is None else ["--claims", module.__name__ if isinstance(module, ModuleType) else fspath(module)]
     )

@@ -31,7 +31,7 @@ def command(
     """Compute which of the paper's claims hold. Exit with status 1 if a verdict differs from the recorded one."""
     from sherate.api.verify import verify
     from sherate.cli import console
-    from sherate.report.ledger import one_by_one, overview
+    from sherate.report.ledger import CAVEAT, one_by_one, overview
 
     if names:
         _list_claims(module, json=json)
@@ -51,6 +51,8 @@ def command(
         console.print_json(result.record())
     else:
         _print_lines((one_by_one if claims or module else overview)(list(result.outcomes.values())))
+        if not (claims or module):
+            console.say(CAVEAT)
         for change in result.changes:
             console.say(f"Changed: {change}.")
         console.say(f"Wrote {result.report_path}.")

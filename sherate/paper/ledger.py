@@ -18,6 +18,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from sherate._util.errors import InputError
 from sherate._util.evidence import Chart, Table, Verdict
+from sherate._util.plain import to_json
 
 MAIN_RESULTS = ("theorem-2.1", "theorem-2.3", "theorem-2.3-repaired")
 
@@ -120,11 +121,12 @@ class Outcome:
             ("the corrected statement", self.corrected, Verdict.CONSISTENT),
             ("the perturbed statement", self.perturbed, Verdict.CONTRADICTED),
         ]
-        return [
-            f"{what} is {found.verdict}, recorded as {recorded}"
-            for what, found, recorded in expected
-            if found is not None and found.verdict != recorded
-        ]
+        changes = []
+        for what, found, recorded in expected:
+            if found is not None and found.verdict != recorded:
+                why = f" ({found.summary.rstrip('.')})" if found.verdict == Verdict.INCONCLUSIVE else ""
+                changes.append(f"{what} is {found.verdict}, recorded as {recorded}{why}")
+        return changes
 
 
 Check = TypeVar("Check", bound=Callable[..., Finding])
@@ -243,17 +245,41 @@ def examine(claim: Claim, run: Run) -> Outcome:
 def _attempt(claim: Claim, run: Run, arguments: Mapping[str, Any]) -> Finding:
     """A check that breaks decides nothing, and must not cost the verdicts of the others."""
     try:
-        finding: object = claim.check(run, **arguments)
+        finding = claim.check(run, **arguments)
     except CancelledError:
         raise
     except Exception as error:  # a user's check may raise anything
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.filename == frames[min(1, len(frames) - 1)].filename][-1]
-        place = f" at line {own.lineno} of {Path(own.filename).name}" if len(frames) > 1 else ""
-        return Finding(Verdict.INCONCLUSIVE, f"The check raised {type(error).__name__}{place}: {error}")
-    if isinstance(finding, Finding) and isinstance(finding.verdict, Verdict):
-        return finding
-    return Finding(Verdict.INCONCLUSIVE, f"The check returned {reprlib.repr(finding)}; return Finding(Verdict, text).")
+        return Finding(Verdict.INCONCLUSIVE, f"The check raised {type(error).__name__}{_place_of(error)}: {error}")
+    flaw = _flaw_of(finding)
+    return Finding(Verdict.INCONCLUSIVE, flaw) if flaw else finding
+
+
+def _place_of(error: Exception) -> str:
+    """The last line that ran in the check's own file, rather than one deep in a library that it called."""
+    _, *frames = traceback.extract_tb(error.__traceback__)  # the first frame is that of `_attempt`
+    if not frames:  # the call itself failed, as it does with a mistyped keyword
+        return ""
+    own = [frame for frame in frames if frame.filename == frames[0].filename][-1]
+    return f" at line {own.lineno} of {Path(own.filename).name}"
+
+
+def _flaw_of(finding: object) -> str:
+    """Why what a check returned cannot be reported; empty if it can."""
+    if not isinstance(finding, Finding):
+        return f"The check returned {reprlib.repr(finding)}; return Finding(Verdict, text)."
+    if not isinstance(finding.verdict, Verdict):
+        return f"The finding's verdict is {reprlib.repr(finding.verdict)}; give one such as Verdict.CONSISTENT."
+    if not isinstance(finding.summary, str):
+        return f"The finding's summary is {reprlib.repr(finding.summary)}; give a sentence."
+    try:
+        to_json({**finding.figures})
+    except TypeError as error:
+        return f"The finding's figures cannot be stored ({error}); give a dict of floats, texts and lists."
+    return ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def overall(verdicts: Sequence[Verdict], core: Sequence[Verdict] | None = None) -> Verdict:

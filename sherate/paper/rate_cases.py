@@ -38,8 +38,10 @@ def in_the_limit(run: Run, sigma: str, **settings: Any) -> RateStudy:
     equation = draft.equation()
     constant = equation.sigma.constant is not None
     route = "exact" if constant and equation.operator.heat_diffusivity is not None else "limit"
-    seconds = 2 if is_homogeneous(equation) else 6  # otherwise a path has few anchors
-    if constant and draft.normalizer == "exact":  # what little error is left then lies in the tails of u
+    # Where the law of u(x, t0) is the same at every x, each site samples it. Elsewhere it takes more paths.
+    seconds = 2 if is_homogeneous(equation) else 6
+    # Here the two main parts of the error vanish. What is left comes from rare values of u, which take more paths.
+    if constant and draft.normalizer == "exact":
         seconds *= 5
     return measured(run, dataclasses.replace(draft, route=route), quick=seconds, full=6 * seconds)
 
@@ -87,5 +89,5 @@ def table_of(cases: Sequence[JudgedRate]) -> Table:
     ]
     widest = max(case.norm.interval[1] - case.exponent for case in cases)
     caption = "The exponent of h from h = 2^-{} to 2^-{}.".format(*DEEP_LEVELS)
-    caption += f" The density's error makes none uncertain by more than {widest:.1g}."
+    caption += f" The limit route samples the law of u, which leaves each uncertain by at most {widest:.1g}."
     return Table(caption, ["case", "route", "exponent", "claimed", "verdict"], rows)

@@ -9,18 +9,23 @@ from dataclasses import dataclass
 
 from mdit_py_plugins.anchors.index import slugify
 
+from sherate._util.errors import InputError
 from sherate._util.evidence import Cell, Link, Page, Section, Table, Verdict, literal, printable
-from sherate.paper.ledger import MAIN_RESULTS, Cause, Group, Outcome
-from sherate.report.html import BADGES
+from sherate.paper.ledger import MAIN_RESULTS, Cause, Claim, Group, Outcome, counted
+from sherate.report.html import BADGES, to_html
 
 _PAPER = "*Non-parametric estimation of non-linear diffusion coefficient in parabolic SPDEs* (arXiv:2509.12921)"
 _CAUSES = {
-    Cause.U2_BOUND: ("The bound on U2", "Section 6 underestimates one part of the remainder."),
+    Cause.U2_BOUND: ("The bound on U2", "Section 6 underestimates part of the remainder, and so overstates the rate."),
     Cause.CROSS_TERM: (
         "The cross term",
-        "Section 5.2 drops a covariance that is not 0, which leaves a gap in a proof.",
+        "Section 5.2 drops a covariance that is not 0. That is a gap in the proof of Theorem 2.1, but no "
+        "counterexample to the theorem.",
     ),
-    Cause.TIME_STEP: ("The time step", "At the step of Section 3 the scheme does not approximate the equation."),
+    Cause.TIME_STEP: (
+        "The time step",
+        "At the step of Section 3 the simulated field has twice the equation's variance. The theorems do not use it.",
+    ),
 }
 _GROUPS = {
     Group.PAPER: "The paper's statements",
@@ -28,6 +33,7 @@ _GROUPS = {
     Group.PUBLISHED: "Published theorems",
     Group.USER: "Your claims",
 }
+CAVEAT = "Consistent means that the claim held in the cases that were tried. That is evidence, and not a proof."
 _MOST_NAMED = 16  # a longer list of claims that hold is only counted
 _READING = """
 Each verdict was computed in this run, on the cases that its section lists under *Covered*. **Contradicted** means that
@@ -59,23 +65,22 @@ def overview(outcomes: Sequence[Outcome]) -> list[Line]:
     failed = [one for one in outcomes if one.claim.group == Group.PAPER and one.finding.verdict == Verdict.CONTRADICTED]
     for cause, (name, explanation) in _CAUSES.items():
         if broken := [one for one in failed if one.claim.cause == cause]:
-            lines.append(Line("Substantive errors", name, None, f"{explanation} It breaks", broken))
+            lines.append(Line("Substantive errors", name, None, f"{explanation} What fails:", broken))
     if slips := [one for one in failed if one.claim.slip and not one.changes]:
-        lines.append(Line("Misprints and slips", _counted(slips), None, "Each holds once it is corrected:", slips))
+        label = counted(len(slips), "statement")
+        lines.append(Line("Misprints and slips", label, None, "Each holds once it is corrected:", slips))
     shown = {one.claim.id for line in lines for one in line.outcomes}
     for group, heading in (_GROUPS | {Group.PAPER: "The rest of the paper"}).items():
+        left = [one for one in outcomes if one.claim.group == group and one.claim.id not in shown]
         for verdict in Verdict:
-            alike = [one for one in outcomes if (one.claim.group, one.finding.verdict) == (group, verdict)]
-            if alike := [one for one in alike if one.claim.id not in shown]:
-                lists = verdict != Verdict.CONSISTENT or len(alike) <= _MOST_NAMED
-                text = "" if lists else "The report gives each, with the cases that it covered."
-                lines.append(Line(heading, _counted(alike), verdict, text, alike, lists))
+            if alike := [one for one in left if one.finding.verdict == verdict]:
+                lines.append(_in_brief(heading, verdict, alike))
     return lines
 
 
 def one_by_one(outcomes: Sequence[Outcome]) -> list[Line]:
     """A line for each claim, for a run of a few chosen ones."""
-    return [_in_detail(_GROUPS[one.claim.group], one, covered=True) for one in outcomes]
+    return [_in_detail(_GROUPS[one.claim.group], one, fully=True) for one in outcomes]
 
 
 def verdict_table(outcomes: Sequence[Outcome], caption: str = "Verdicts") -> Table:
@@ -88,6 +93,7 @@ def verdict_table(outcomes: Sequence[Outcome], caption: str = "Verdicts") -> Tab
 def ledger_page(outcomes: Sequence[Outcome], *, changes: Sequence[str], command: str, seed: int) -> Page:
     lines, of_paper = overview(outcomes), any(one.claim.group == Group.PAPER for one in outcomes)
     blocks = [f"Computed checks of {_PAPER}."] if of_paper else []
+    blocks.append(CAVEAT)
     if changes:
         blocks.append(f"**These differ from the record:** {literal('; '.join(changes))}.")
     for heading in dict.fromkeys(line.heading for line in lines):
@@ -104,19 +110,41 @@ def ledger_page(outcomes: Sequence[Outcome], *, changes: Sequence[str], command:
     return Page("Which claims hold", "\n\n".join(blocks), sections, command=command, seed=seed)
 
 
+def require_typesettable(claim: Claim) -> None:
+    """Refuse a claim whose TeX would stop the report, before the work that the report would lose."""
+    variants = [variant.statement for variant in (claim.perturbed, claim.corrected) if variant]
+    for text in (claim.statement, claim.method, *variants):
+        try:
+            to_html(text, {})
+        except Exception as error:  # latex2mathml's errors have no common base
+            raise InputError(f"Claim {claim.id}: the TeX in {text!r} cannot be typeset; check its braces.") from error
+
+
 def ledger_files(ids: Sequence[str]) -> list[str]:
     """Patterns for the files of the report on these claims, whose figures and tables are named after them."""
     own = [f"{folder}/{id.lower()}*" for id in ids for folder in ("figures", "tables")]
     return ["README.md", "report.html", "result.json", "tables/every-claim*", *own]
 
 
-def _in_detail(heading: str, one: Outcome, *, covered: bool = False) -> Line:
-    text = one.finding.summary + (f" Covered: {one.covered}" if covered and one.covered else "")
-    return Line(heading, one.claim.id, one.finding.verdict, text, [one], lists=False)
+def _in_detail(heading: str, one: Outcome, *, fully: bool = False) -> Line:
+    finding = one.finding
+    details = {
+        "Counterexample": finding.counterexample,
+        "Unresolved": counted(len(finding.unresolved), "case") + "." if finding.unresolved else "",
+        "Covered": one.covered,
+    }
+    text = " ".join([finding.summary, *(f"{name}: {detail}" for name, detail in details.items() if fully and detail)])
+    return Line(heading, one.claim.id, finding.verdict, text, [one], lists=False)
 
 
-def _counted(outcomes: Sequence[Outcome]) -> str:
-    return f"{len(outcomes)} {'statement' if len(outcomes) == 1 else 'statements'}"
+def _in_brief(heading: str, verdict: Verdict, alike: Sequence[Outcome]) -> Line:
+    """One line for claims with the same verdict. It names any that is consistent in spite of an unresolved case."""
+    holds = verdict == Verdict.CONSISTENT
+    lists = not holds or len(alike) <= _MOST_NAMED
+    sentences = [] if lists else ["These are all the others that were checked."]
+    if partial := [one.claim.id for one in alike if holds and one.finding.unresolved]:
+        sentences.append(f"Not every case is resolved in {', '.join(partial)}.")
+    return Line(heading, counted(len(alike), "statement"), verdict, " ".join(sentences), alike, lists)
 
 
 def _blame(one: Outcome) -> str:

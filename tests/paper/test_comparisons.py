@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtri
 
+from sherate._util.errors import InputError
 from sherate._util.evidence import Verdict
 from sherate.model.noise import Riesz
 from sherate.paper.claims.ball_integrals import ball_integral, riesz_potential
@@ -31,6 +32,56 @@ def test_one_slowly_growing_ratio_is_the_counterexample_however_small():
 
 def test_a_logarithm_does_not_pass_for_a_constant():
     assert bounded("name", [Approach("case", "h", H, -np.log(H))]).verdict != Verdict.CONSISTENT
+
+
+def test_growth_that_is_only_beginning_does_not_pass_for_a_constant():
+    h = 2.0 ** -np.arange(1, 11)
+    assert bounded("name", [Approach("case", "h", h, 1 + 1e-4 * h**-0.5)]).verdict == Verdict.INCONCLUSIVE
+
+
+@pytest.mark.parametrize(("first", "last"), [(1, 10), (4, 20), (10, 40), (100, 128)])
+@pytest.mark.parametrize("phase", [np.log, np.reciprocal])
+def test_a_bounded_oscillation_is_no_counterexample(first, last, phase):
+    h = 2.0 ** -np.arange(first, last + 1)
+    for ratios in (2 + np.sin(phase(h)), 2 - np.sin(phase(h))):
+        assert bounded("name", [Approach("case", "h", h, ratios)]).verdict != Verdict.CONTRADICTED
+
+
+@pytest.mark.parametrize(
+    ("scales", "ratios", "message"),
+    [
+        (1 / H, 1 / H, "give 1/n"),
+        (H, -1 / H, "absolute values"),
+        (H, H * math.nan, "is nan at h = 2"),
+        (H[:2], [1, 1], "4 or more"),
+        (H, H[1:], "one ratio each"),
+    ],
+)
+def test_a_path_that_shows_nothing_is_refused(scales, ratios, message):
+    with pytest.raises(InputError, match=message):
+        bounded("name", [Approach("case", "h", scales, ratios)])
+
+
+def test_no_cases_are_refused():
+    for decide in (lambda: bounded("name", []), lambda: equal([])):
+        with pytest.raises(InputError, match="no case"):
+            decide()
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "tolerance", "verdict"),
+    [
+        (math.exp(30), math.e**30, 1e-11, "consistent"),
+        (1e20, 1.001e20, 1e-11, "contradicted"),
+        (1e-15, 5e-15, 1e-11, "inconclusive"),
+        (math.sin(math.pi), 0, 1e-11, "consistent"),
+        (math.sin(math.pi), math.cos(math.pi / 2), 1e-11, "inconclusive"),
+        (1, 2, 0.01, "contradicted"),
+        (math.inf, math.inf, 1e-11, "inconclusive"),
+    ],
+)
+def test_an_identity_is_judged_at_the_size_of_its_sides(left, right, tolerance, verdict):
+    assert equal([("case", left, right)], tolerance).verdict == verdict
 
 
 def test_identities():

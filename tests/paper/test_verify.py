@@ -62,6 +62,7 @@ def test_a_file_is_read_afresh_and_leaves_the_ledger_alone(module):
         ('Finding(Verdict.CONSISTENT, "Always.")', "Always."),
         ("1 / 0", "The check raised ZeroDivisionError at line 7 of mine.py: division by zero"),
         ("True", "The check returned True; return Finding(Verdict, text)."),
+        ('Finding(True, "Yes.")', "The finding's verdict is True; give one such as Verdict.CONSISTENT."),
     ],
 )
 def test_a_check_that_cannot_fail_or_breaks_is_a_change_and_spares_the_others(module, result, summary):
@@ -79,12 +80,24 @@ def test_a_check_that_cannot_fail_or_breaks_is_a_change_and_spares_the_others(mo
         (claim_text("theorem-2.3"), "already belongs"),
         (claim_text() + claim_text(title="Another"), "already belongs to the claim 'A sum'"),
         (claim_text("two words"), "use letters"),
+        (claim_text().replace("2 + 2 = 4$", "2 + {$"), "cannot be typeset"),
     ],
 )
 def test_a_bad_module_is_refused_before_anything_is_written(module, tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         sherate.verify(module=module(text), out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_figures_that_json_cannot_hold_do_not_cost_the_report(module, tmp_path):
+    mine = module(claim_text(result='Finding(Verdict.CONSISTENT, "Yes.", {"root": 1j})'))
+    found = sherate.verify(module=mine, out=tmp_path / "out")
+    assert found.report_path.exists() and "figures cannot be stored" in found.changes[0]
+
+
+def test_a_control_that_breaks_says_why(module):
+    (change,) = sherate.verify(module=module(claim_text().replace('"total"', '"totl"'))).changes
+    assert "unexpected keyword argument 'totl'" in change
 
 
 def test_another_file_in_the_folder_is_replaced_only_on_request(module, tmp_path):
@@ -141,6 +154,13 @@ def test_the_overview_follows_the_findings_and_not_the_record():
     (failed,) = (line for line in lines if line.lists and line.verdict == Verdict.CONTRADICTED)
     assert [one.claim.id for one in failed.outcomes] == ["lemma-4.2"]
     assert outcomes["cross-term"] not in [one for line in lines if line.verdict is None for one in line.outcomes]
+
+
+def test_the_overview_names_a_claim_that_holds_with_a_case_unresolved():
+    outcomes = {claim.id: as_recorded(claim) for claim in built_in()}
+    finding = Finding(Verdict.CONSISTENT, "Holds.", unresolved=["d = 3"])
+    outcomes["lemma-4.2"] = dataclasses.replace(outcomes["lemma-4.2"], finding=finding)
+    assert any("Not every case is resolved in lemma-4.2." in line.text for line in overview(list(outcomes.values())))
 
 
 def test_each_failure_of_the_paper_is_a_slip_or_has_a_root_cause_and_is_corrected():

@@ -58,6 +58,7 @@ def _lattice_variances(model: Model, stencil: str, cells: int) -> list[float]:
 def _predicted_for_wave(model: Model, stencil: str, cells: int) -> tuple[float, float]:
     """|X|^2 for the wave as `predict` finds it, over its value by quadrature; and the normalizer of `predict`.
 
+    The wave's real and imaginary parts are the field's two paths, so their values of X^2 add up to |X|^2.
     The field is just large enough for one window, so every lattice has the same anchor.
     """
     dx = _H / cells
@@ -78,7 +79,7 @@ def _checks(name: str, model: Model, stencil: str) -> list[CrossCheck]:
 
     ratio, divisor = extrapolate(1 / _CELLS, [_predicted_for_wave(model, stencil, n) for n in _CELLS], _ORDERS)
     checks = [check("predict's X^2 for a wave, over its true value", ratio, 1.0)]
-    if model.operator.variables:
+    if model.operator.variables:  # the variances below are sums over Fourier modes, and need constant coefficients
         return checks
     beta = model.arguments["beta"]
     second_moment, m_sq = window_variances(model.operator, beta, _H, _EPS, stencil, _T0)

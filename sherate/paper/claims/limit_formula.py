@@ -24,7 +24,8 @@ from sherate.stats.rate_fit import step_text
 
 _FALSE_ALARM = 2e-4  # for each study
 _FULL_BUDGET = 8  # times that of the quick run
-_MESH_LEVEL = 18  # the forward stencil adds a bias of order h to that of frozen coefficients; here it is under 2% of it
+# With variable coefficients the forward stencil adds a bias of order h. At this level it is under 2% of the whole.
+_MESH_LEVEL = 18
 _MESH_ALLOWANCE = 0.05  # that 2%, and 3% for the mesh
 
 
@@ -34,6 +35,7 @@ def _smoothing(sigma: str, route: str, first: int, **model: Any) -> RateSettings
 
 
 def _normalization(**model: Any) -> RateSettings:
+    """A constant sigma leaves only the normalization part."""
     return RateSettings("1", route="direct", levels=(4, 5), p=(2,), **model)
 
 
@@ -68,7 +70,7 @@ def _frozen_coefficients(run: Run, beta: float | None) -> CrossCheck:
     study = in_the_limit(run, "1", beta=beta, p=(1,), levels=(_MESH_LEVEL, _MESH_LEVEL + 1), **VARIABLE)
     (_, h, eps), noise, biases = study.settings.steps()[0], scale_free(beta), []
     places, weights = gauss(4, -ANCHORED, ANCHORED)
-    for place in places:  # the mesh is centred on X0
+    for place in places:  # the mesh is centred on X0, so the coefficients are moved to bring each place there
         moved = {name: formula.replace("x", f"(x+{place - X0})") for name, formula in VARIABLE.items()}
         window = MeshWindow.of(Operator.parse(**moved), noise, h, eps, study.settings.t0)
         biases.append(window.cross + window.remainder)

@@ -52,7 +52,7 @@ def riesz_optimum(run: Run, *, beta_in_kappa: float = 0) -> Finding:
 
 @claim(
     "optimisation-2.3",
-    title="The best rho and kappa for white noise",
+    title="The algebra of the best rho and kappa, granted the false bound on U2",
     place="Section 6, end of the proof of Theorem 2.3",
     statement=r"With $\nu = 1/4$, $\min\{\rho\nu,\ 2 - 2\kappa,\ 2\kappa - \rho\}$ is greatest at "
     r"$\kappa = \rho = 8/9$, where it equals $2/9$.",

@@ -82,6 +82,7 @@ class _Sweep:
 
 
 def _sweeps(run: Run) -> Iterator[_Sweep]:
+    """The quick run tries the kink with every noise, but the other sigmas only with white noise and beta = 0.5."""
     rhos, dims = (_MORE_RHOS, (1, 2, 3)) if run.full else (_RHOS, (1, 2))
     for beta, dim in [(None, 1), *((beta, dim) for dim in dims for beta in _BETAS)]:
         for name, (sigma, _, powers) in _SIGMAS.items():

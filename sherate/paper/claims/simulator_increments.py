@@ -47,6 +47,7 @@ def _steps(model: Model, boundary: str, count: int, seed: int) -> tuple[Array, A
     path = field.load(1)[0]
 
     def frames(x: Array, _: Array | float) -> Array:
+        """The path as a function of x for the stencil. It gives every step at once, so it ignores the time."""
         sites = np.rint((x - field.x[0]) / _DX).astype(int)
         return np.asarray(path[(slice(-1), *np.moveaxis(sites, -1, 0))])
 
@@ -73,6 +74,7 @@ def _checks(name: str, model: Model, boundary: str, seed: int) -> list[CrossChec
         return CrossCheck(name, quantity, means.mean(), expected, allowance)
 
     def across(lag: tuple[int, ...]) -> CrossCheck:
+        """z and z' are the noise of one step, at two sites that are `lag` cells apart."""
         ahead = z[(..., *[slice(cells, None) for cells in lag])]
         behind = z[(..., *[slice(-cells or None) for cells in lag])]
         expected = 2 - 2 * cell_covariance(beta, lag, _DX) / variance
@@ -106,7 +108,7 @@ def increment_checks(seed: int, white: bool) -> list[CrossCheck]:
     method=r"Every step of a path is stored, and the noise $z$ is recovered from it with a second implementation of "
     r"the stencil. Its moments are compared from both sides with those that a separate quadrature of $\gamma$ gives. "
     f"The allowance is {_STANDARD_ERRORS:g} standard errors. Without noise, each step must be right to rounding.",
-    covers="A million steps of cells in each of five models: white and Riesz noise; d = 1 and 2; smooth and kinked "
+    covers="A million values of z in each of five models: white and Riesz noise; d = 1 and 2; smooth and kinked "
     "sigma; each boundary; a drift, variable coefficients and an off-diagonal a.",
     recorded=Verdict.CONSISTENT,
     group=Group.OURS,

@@ -72,7 +72,10 @@ def _riesz_studies(run: Run) -> Iterator[tuple[str, RateStudy]]:
 def _finding(
     run: Run, cases: Sequence[JudgedRate], summary: str, chart: Chart, *, white: bool, covered: str = ""
 ) -> Finding:
-    """Every case is in the core. So are the checks of our formulas, whose failure is no fault of the theorem."""
+    """A theorem is consistent only if every case is, and if our formulas pass their own checks for its noise.
+
+    A failed check is our fault and not the theorem's, so it makes the verdict inconclusive.
+    """
     support = {
         "lattice-filter": cross_checked(filter_checks(white), ""),
         "simulator-increments": cross_checked(increment_checks(run.seed, white), ""),
@@ -81,7 +84,7 @@ def _finding(
     unsound = {id: found for id, found in support.items() if found.verdict != Verdict.CONSISTENT}
 
     def refutes(case: JudgedRate) -> bool:
-        """A formula that has failed its own check refutes nothing. The exact one needs only the first check."""
+        """A formula that has failed its own check refutes nothing. The exact one needs only `lattice-filter`."""
         in_doubt = "lattice-filter" in unsound if case.study.settings.route == "exact" else bool(unsound)
         return case.verdict == Verdict.CONTRADICTED and not in_doubt
 
@@ -142,7 +145,7 @@ def _span(cases: Sequence[JudgedRate]) -> str:
 )
 def theorem_2_3(run: Run, *, exponent: float = 2 / 9) -> Finding:
     cases = [case for name, study in _white_studies(run) for case in judged(name, study, exponent)]
-    summary = f"With white noise the error's exponent is {_span(cases)} in {len(cases)} cases, against the claimed "
+    summary = f"With white noise the error's exponent is {_span(cases)} in all {len(cases)} cases, against the claimed "
     summary += f"{exponent:.3f}. For constant sigma this is exact."
     summary += " The predictor still converges." if min(case.exponent for case in cases) > 0 else ""
     panel = _errors_panel(run, "", exponent, list(SIGMAS))
@@ -208,10 +211,12 @@ def _against_beta(cases: Sequence[JudgedRate], dim: int) -> Panel:
 )
 def theorem_2_1(run: Run, *, factor: float = 1.0) -> Finding:
     cases = [case for name, study in _riesz_studies(run) for case in judged(name, study, factor * study.claimed)]
+    exact = sum(case.study.settings.route == "exact" for case in cases)
     tightest = min(cases, key=lambda case: case.exponent / case.claimed)
     summary = (
         f"With Riesz noise {sum(case.verdict == Verdict.CONSISTENT for case in cases)} of {len(cases)} cases reach the "
-        f"claimed exponent. The tightest has {tightest.exponent:.3f} against {tightest.claimed:.3f} ({tightest.name})."
+        f"claimed exponent. The tightest has {tightest.exponent:.3f} against {tightest.claimed:.3f} ({tightest.name}). "
+        f"{exact} cases are exact; the others rest on a formal formula, which is checked against simulation."
     )
     panels = [_against_beta(cases, dim) for dim in (1, 2)]
     chart = Chart("theorem-2.1", "The measured exponent against beta, beside the theorem's.", panels, columns=2)

@@ -40,5 +40,5 @@ def choice_of_rho(run: Run, *, shift: float = 0.0) -> Finding:
         best, highest = _maximum(noise)
         sides += [(f"the best rho, {noise.label}", best, rho + shift), (f"its rate, {noise.label}", highest, rate)]
     finding = equal(sides, _TOLERANCE)
-    white = f"For white noise the bound is best at rho = {sides[0][1]:.4f}."
+    white = f"For white noise the bound as printed, which is false, is best at rho = {sides[0][1]:.4f}."
     return dataclasses.replace(finding, summary=f"{white} {finding.summary}")
