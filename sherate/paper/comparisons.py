@@ -156,8 +156,8 @@ def reaches(name: str, decays: Sequence[Decay], *, margin: float = 0.0) -> Findi
     )
     series = [Series(one.case, one.fit.h, one.fit.error, style="measured") for one in tightest]
     for one in tightest:
-        h, label = one.fit.h, "claimed slope" if one is closest else ""
-        series.append(Series(label, h, one.fit.error[0] * (h / h[0]) ** one.claimed, style="reference"))
+        h = one.fit.h
+        series.append(Series("", h, one.fit.error[0] * (h / h[0]) ** one.claimed, style="reference"))
     panel = Panel("", "h", "left side", series, log_x=True, log_y=True)
 
     def reasons(verdict: Verdict) -> list[str]:
@@ -170,7 +170,13 @@ def reaches(name: str, decays: Sequence[Decay], *, margin: float = 0.0) -> Findi
         + (f" At such coarse levels an exponent may fall {margin:g} short." if margin else ""),
         {"least_measured_excess": closest.fit.exponent - closest.claimed},
         [table],
-        [Chart(f"{name}-measured", "The least favourable cases. The limit is to the left.", [panel])],
+        [
+            Chart(
+                f"{name}-measured",
+                "The tightest cases, with their claimed slopes in grey. The limit is to the left.",
+                [panel],
+            )
+        ],
         "".join(reasons(Verdict.CONTRADICTED)[:1]),
         reasons(Verdict.INCONCLUSIVE),
     )
