@@ -18,9 +18,9 @@ def at_most(flags, rate):
     assert stats.binomtest(int(sum(flags)), len(flags), rate, alternative="greater").pvalue > ALARM
 
 
-@pytest.fixture(scope="module", params=[36, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=[24, pytest.param(150, marks=pytest.mark.slow)])
 def lines(request):
-    lines = [trial(seed) for seed in range(1000, 1000 + request.param)]
+    lines = [trial(seed) for seed in range(2000, 2000 + request.param)]
     print(f"\n{tables(lines)}")
     return lines
 

@@ -97,9 +97,8 @@ def paper_estimate(
     u0: Formula | None,
 ) -> Estimate:
     """The predictor (5) with the exact normalizer. By default h is the least that the data allow, and eps = h."""
-    from sherate.estimation.window.predictor import (
-        predict,
-    )  # it loads the simulator, which the local method does without
+    # This loads the simulator, which the local method does without.
+    from sherate.estimation.window.predictor import predict
 
     h = field.dx * math.ceil(math.sqrt(field.dt) / field.dx - 1e-6) if h is None else require_positive("h", h)
     eps = max(h, h * h) if eps is None else eps

@@ -12,8 +12,8 @@ from sherate._util.arrays import Array
 from sherate.estimation.local.calibration import Calibration
 from sherate.estimation.local.drift import cosines
 from sherate.estimation.local.fit import LocalFit
+from sherate.estimation.local.hypotheses import EXACT
 from sherate.estimation.local.selection import Selection
-from sherate.estimation.local.spectrum import EXACT
 from sherate.estimation.result import DiffusivityProfile, NoiseEstimate, Reaction, SensorEstimate
 from sherate.model.field import Field
 from sherate.model.grid import AXIS_NAMES
@@ -23,6 +23,7 @@ from sherate.model.noise import Riesz, ShortRange
 _POINTS = 401
 _CLEAR = 3.0  # standard errors, for an extra to be reported
 _SHORTEST = 0.5  # cells; noise of shorter range cannot be told from a scheme's smoothing
+_LEAST_SOURCE = 0.005  # of the variance of r
 _SIGMA_KNOTS, _REACTION_KNOTS = 56, 24  # a formula may have 500 parts, and a knot takes 8
 
 
@@ -189,7 +190,9 @@ def fitted_model(fit: LocalFit, field: Field, found: dict[str, Any]) -> Model | 
     reaction, y = "0", fit.points(_REACTION_KNOTS)
     if fit.reaction:
         reaction = _broken_line("u", screen.centre + screen.unit * y, fit.reaction(y) * screen.unit / field.dt)
-    if residual.cosines is not None:
+    # A slight source, or one beside a noisy sensor, may only make up for what the stencil misses of a standing profile.
+    strong = np.nanvar(residual.source) > _LEAST_SOURCE * fit.calibration.selection.likelihood.power
+    if residual.cosines is not None and strong and not found["sensor"].variance:
         steps = fit.calibration.selection.likelihood.spacing
         waves = [
             [

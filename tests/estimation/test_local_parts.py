@@ -5,12 +5,13 @@ import pytest
 from scipy import linalg, special
 
 from sherate.estimation.local.drift import Residual, fit_mean, fit_stencil
+from sherate.estimation.local.hypotheses import STEPPERS, Hypothesis
+from sherate.estimation.local.likelihood import Likelihood
 from sherate.estimation.local.moments import BINS, rescaled
 from sherate.estimation.local.periodogram import periodogram
 from sherate.estimation.local.screening import Variance
-from sherate.estimation.local.selection import Likelihood
 from sherate.estimation.local.sensor import contrast
-from sherate.estimation.local.spectrum import STEPPERS, Hypothesis, Theory
+from sherate.estimation.local.spectrum import Theory
 from sherate.estimation.local.uneven import UnevenLikelihood, fit_uneven_stencil
 from sherate.stats.smoothing import _AMPLITUDES, posterior, prior_shapes
 from validation.complications import Recipe, make

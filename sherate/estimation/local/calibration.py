@@ -1,4 +1,4 @@
-"""Stages 1 to 3 in order: from a sample to everything that turns a residual's mean square into sigma^2."""
+"""Stages 2 and 3 in order: from a screened sample to everything that turns a residual's mean square into sigma^2."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,13 +10,14 @@ import numpy as np
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.estimation.local.drift import Residual, fit_mean, fit_stencil
+from sherate.estimation.local.hypotheses import EXACT
+from sherate.estimation.local.likelihood import Likelihood
 from sherate.estimation.local.periodogram import Periodogram, periodogram
 from sherate.estimation.local.profile import Profile, fit_profile
 from sherate.estimation.local.sample import thinned
 from sherate.estimation.local.screening import Screen, Variance
-from sherate.estimation.local.selection import Likelihood, Selection, select
+from sherate.estimation.local.selection import Selection, select
 from sherate.estimation.local.sensor import SensorNoise, contrast
-from sherate.estimation.local.spectrum import EXACT
 from sherate.estimation.local.uneven import UnevenLikelihood, fit_uneven_stencil
 from sherate.stats.smoothing import clear_part
 
@@ -25,6 +26,7 @@ _MOST_CLIPPED = 0.02  # of the steps from one value of z, or three times the who
 _ROUNDING = 1e-12  # of u
 _SLOW = 1.0, 0.6  # radians a cell and a frame, below which a wave is long and slow
 _TRUNCATION = 4.0  # losing an extreme value takes about so many times as much variance as clipping it
+_PROBED_FRAMES, _MOST_COMMON = 64, 0.03  # the share of an increment's variance that whole frames may have
 _SHORT = 30_000  # residuals
 _ALL = slice(0, None)
 
@@ -73,7 +75,24 @@ class Calibration:
 
 
 def fit_residual(runs: list[Array], variance: Variance, positions: Array | None) -> Residual:
-    return fit_mean(runs, fit_stencil(runs, variance) if positions is None else fit_uneven_stencil(runs, positions))
+    levelled = _without_common_steps(runs)
+    stencil = fit_stencil(levelled, variance) if positions is None else fit_uneven_stencil(levelled, positions)
+    return fit_mean(runs, stencil)
+
+
+def _without_common_steps(runs: list[Array]) -> list[Array]:
+    """Take out each frame's mean if it moves much, as under flicker. P would otherwise stretch to follow it."""
+
+    def means(frames: Array) -> Array:
+        space = tuple(range(1, frames.ndim))
+        known = np.sum(~np.isnan(frames), space, keepdims=True)
+        return np.asarray(np.nansum(frames, space, keepdims=True) / np.maximum(known, 1))
+
+    steps = [np.diff(run[:_PROBED_FRAMES], axis=0) for run in runs]
+    together = sum(np.nansum((0 * step + means(step)) ** 2) for step in steps)
+    if together <= (_MOST_COMMON + 10 / runs[0][0].size) * sum(np.nansum(step**2) for step in steps):
+        return runs
+    return [run - means(run) for run in runs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +176,9 @@ def calibrate(
 
     whole, by_class = steps.likelihood(spacing, known, _ALL), contrast(residual, predicted, residuals)
     data = whole.data
-    selection = select(replace(whole, sensor=by_class.mean(data.centre) if by_class else None), noises)
+    selection = select(
+        replace(whole, sensor=by_class.mean(data.centre) if by_class and not steps.clipped else None), noises
+    )
     if profile := fit_profile(selection, residual.inner[0], partial(steps.likelihood, spacing, known)):
         spread = math.sqrt(data.coverage @ profile.shifts[residual.inner[0]] ** 2)
         selection = select(replace(selection.likelihood, mixture=(-spread, spread)), noises, selection.fits[:3])
@@ -191,7 +212,9 @@ def _slow_waves(selection: Selection) -> float:
     slow = np.outer(np.linalg.norm(data.wavenumbers, axis=1) < _SLOW[0], np.abs(data.frequencies) < _SLOW[1])
     if not slow.any():
         return 0.0
-    known = {name: best.values[name] for name in ("power", "log_length", "halo", "log_steps") if name in best.values}
+    known: dict[str, float] = {
+        name: best.values[name] for name in ("power", "log_length", "halo", "log_steps") if name in best.values
+    }
     part = replace(whole, data=replace(data, freedom=data.freedom * slow), known=known, sensor=None)
     options = (
         best.hypothesis.options - {"slight", "wide", "first", "exposure"}

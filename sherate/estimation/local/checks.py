@@ -15,9 +15,9 @@ from scipy import ndimage, special
 from sherate._util.arrays import Array
 from sherate.estimation.local.calibration import Calibration
 from sherate.estimation.local.fit import COARSE_LAG, LocalFit
+from sherate.estimation.local.hypotheses import EXACT, EXPLICIT, Hypothesis, Stepper
 from sherate.estimation.local.screening import Screen
 from sherate.estimation.local.selection import Selection
-from sherate.estimation.local.spectrum import EXACT, EXPLICIT, Hypothesis, Stepper
 
 _CHANCE = 1e-4
 _LOG_ODDS = math.log(5000)  # under the priors, a Bayes factor passes B with probability at most 1 / B
@@ -165,10 +165,12 @@ def _correlated_sensor(selection: Selection) -> Finding:
     noise = "Riesz" if "power" in likelihood.known else "white"
     own = likelihood.fit(best.hypothesis, best.values)
     lasting = start | {"log_grain": -1.5, "persistence": 1.0}
-    others = [(EXPLICIT, 1, start), (EXACT, 2, start), (EXPLICIT, 1, lasting)]
+    others = [(EXPLICIT, 1, noise, start), (EXACT, 2, noise, start), (EXPLICIT, 1, noise, lasting)]
+    if best.hypothesis.noise == "short-range":  # an image that was smoothed, with the sensor's noise in it
+        others.append((EXPLICIT, 1, "short-range", start | {"log_grain": best.values["log_length"]}))
     rival = 2 * own.chi_squared + 100
     fits = [
-        likelihood.fit(Hypothesis(stepper, stride, noise, options), values, rival) for stepper, stride, values in others
+        likelihood.fit(Hypothesis(one, stride, kind, options), values, rival) for one, stride, kind, values in others
     ]
     dispersion = max(1, selection.dispersion * min(1, *(fit.chi_squared / own.chi_squared for fit in fits)))
     odds = max(fit.posterior(dispersion).score for fit in fits) - own.posterior(dispersion).score

@@ -76,6 +76,12 @@ class Residual:
     def typical_taps(self) -> Array:
         return self.taps if self.taps.ndim == 1 else np.asarray(self.taps[:, self.inner[0]].mean(1))
 
+    @property
+    def white_moments(self) -> tuple[float, float]:
+        """Var z and Cov(z, y), on average over the sites, when y is white noise of variance 1."""
+        taps = self.taps if self.taps.ndim == 1 else self.taps[:, self.inner[0]]
+        return float(np.sum(taps**2, axis=0).mean()), float(taps[~self.offsets.any(1)].mean())
+
     def symbol(self, k: Array) -> Array:
         """What P does to exp(i k x), for k [axis, ...]."""
         return np.asarray(np.tensordot(self.typical_taps, np.exp(1j * np.tensordot(self.offsets, k, 1)), 1))

@@ -191,9 +191,8 @@ def _level_allowances(calibration: Calibration, fine: Equations) -> Array:
     """The errors of the gain and of the sensor's variance, which are correlated."""
     selection, classes = calibration.selection, fine.classes
     roots = matrix_root(selection.covariance[1:3, 1:3]) * [[1], [selection.likelihood.power]]
-    roots[1] *= min(
-        1, np.min(fine.squares / classes.sensor_gain) / (np.linalg.norm(roots[1]) + 1e-300)
-    )  # no class has less
+    most = np.min(fine.squares / classes.sensor_gain)  # the sensor can give no class more than it has
+    roots[1] *= min(1, most / (np.linalg.norm(roots[1]) + 1e-300))
     return np.asarray(np.column_stack([np.ones_like(fine.signal), classes.sensor_gain / fine.signal]) @ roots)
 
 

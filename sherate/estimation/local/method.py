@@ -3,11 +3,13 @@
     1  screening    single values: dead sensors, codes, saturation, offsets, spikes
     2  drift        a least-squares prediction of each frame from the one before, which leaves the residual r
     3  spectrum     the spectrum of r as noise times scheme times sensor, which gives E r^2 / sigma^2
-    4  moments      the mean and the variance of r in classes of u
-    5  curves       f(u) and sigma^2(u) through those, with bands
-    6  checks       observed against fitted, across scales, time and position
+                    (`hypotheses`, `periodogram`, `likelihood`, `search`, `selection`, `profile`, `sensor`, `uneven`)
+    4  moments      the mean and the variance of r in classes of u (`response`, `equations`)
+    5  curves       f(u) and sigma^2(u) through those, with bands (`reaction`)
+    6  checks       observed against fitted, across scales, time, position and u (`spreading`)
 
-The field is read twice: once for a bounded sample, which serves stages 1 to 3, and once for stage 4.
+`calibration` runs stages 2 and 3, and `fit` stages 4 and 5. The field is read twice: once for a bounded sample,
+which serves stages 1 to 3, and once for stage 4.
 """
 
 import math
@@ -22,9 +24,9 @@ from sherate.estimation.local import checks
 from sherate.estimation.local.calibration import calibrate
 from sherate.estimation.local.checks import Finding
 from sherate.estimation.local.fit import LocalFit, fit_curves
+from sherate.estimation.local.hypotheses import NOISES
 from sherate.estimation.local.sample import draw_sample
 from sherate.estimation.local.screening import Screen, screen
-from sherate.estimation.local.spectrum import NOISES
 from sherate.model.field import Field
 from sherate.model.noise import Noise, Riesz, ShortRange
 

@@ -10,8 +10,9 @@ from numpy.polynomial import legendre
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
-from sherate.estimation.local.selection import Likelihood, Selection
-from sherate.estimation.local.spectrum import COMMON
+from sherate.estimation.local.hypotheses import COMMON
+from sherate.estimation.local.likelihood import Likelihood
+from sherate.estimation.local.selection import Selection
 
 _ZONES, _LEAST_WIDTH, _MOST_DEGREE = 8, 10, 5
 _PRICE = 9.0  # of one more coefficient, in chi-squared

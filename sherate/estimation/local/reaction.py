@@ -48,10 +48,9 @@ def fit_reaction(moments: Moments, binning: Binning, calibration: Calibration) -
         return np.asarray(tests @ (count * means) - np.gradient(tests, y, axis=1) @ (count * kappa))
 
     taps = residual.typical_taps
-    shared = float(np.sum(taps**2))
+    shared, own = residual.white_moments
     sums = unexplained(classes.drift, found.memory[0, int(binning.older)], -shared)
     # P spreads heat a little more or less than the equation does, which gives r a mean where the field keeps a bend.
-    own = taps[~residual.offsets.any(1)].item()
     bends = unexplained(classes.smoothing, found.memory[1, int(binning.older)], shared - own)
     spread = taps @ np.sum((residual.offsets - taps @ residual.offsets) ** 2, axis=1) / (2 * residual.source.ndim)
     mismatch = (

@@ -11,12 +11,13 @@ import numpy as np
 
 from sherate._util.arrays import Array
 from sherate.estimation.local.calibration import Calibration, inflations
-from sherate.estimation.local.curves import Curve
+from sherate.estimation.local.curves import UNSURE, Curve
 from sherate.estimation.local.moments import rank_cosines
 from sherate.estimation.local.sample import thinned
 from sherate.stats.smoothing import clear_part
 
 _POINTS, _CLASSES, _COSINES = 600_000, 24, 4
+_UNEVEN = 0.06  # in log c, for sensors at uneven positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ def spreading(calibration: Calibration, reaction: Curve | None, *, older: bool) 
         z, _, r = residual.split(run)
         columns = z[:-1] if older else z[1:], z[1:], z[1:] - run[1:-1], r[1:], np.broadcast_to(along_x, r[1:].shape)
         parts.append([thinned([column], _POINTS // len(runs) + 1) for column in columns])
-    points = np.concatenate(parts, axis=1)
+    points: Array = np.concatenate(parts, axis=1)
     instrument, z, w, r, by_place = points[
         :, ~np.isnan(points).any(0) & (np.interp(points[1], *calibration.clipped) < calibration.most_clipped / 8)
     ]
@@ -67,21 +68,24 @@ def spreading(calibration: Calibration, reaction: Curve | None, *, older: bool) 
     gains = np.maximum(((1 + abs(kept) ** 2) * now - 2 * kept.conj() * later).real.sum(1), 1e-300)
     per_log_c, sensitivity = max(np.diff(slopes).item() / step, 1e-3), np.diff(np.log(gains)).item() / step
 
-    in_rw, in_ww = -np.mean((kept * (symbol - 1).conj()).real), np.mean(abs(symbol - 1) ** 2)  # for a white y
+    shared, own = residual.white_moments
+    in_rw, in_ww = (1 + residual.slope) * (own - shared), shared - 2 * own + 1  # for a white y
     latent = np.maximum(ww - in_ww * sensor(y), 0.05 * ww + 0.02 * ww.mean())
     slope = (rw - in_rw * sensor(y)) / latent
     # Two errors are shared by all classes: that of the sensor's variance, and a reaction's own slope, which w carries.
     sensed = (
         np.hypot(sensor.error, sensor.slope_error * (y - sensor.centre)) * (abs(in_rw) + abs(slope) * in_ww) / latent
     )
-    shared = np.hypot(
+    systematic = np.hypot(
         sensed.std() + sensor.slope_error * y.std() * abs(in_rw) / latent.mean(),
         reaction.slope(y).std() if reaction else 0,
     )
     chance = (
         np.sqrt(inflations(likelihood.data)[0] * (rr + 0.02 * rr.mean()) * (ww + 0.02 * ww.mean()) / count) / latent
     )
-    errors = np.hypot(chance, shared * np.sqrt(y.size)) / per_log_c
+    # So is that of a stencil which suits some places better than others.
+    by_site = UNSURE * by_place.std() + _UNEVEN * (residual.positions is not None)
+    errors = np.hypot(chance / per_log_c, np.hypot(systematic / per_log_c, by_site) * np.sqrt(y.size))
     shifts = slope / per_log_c - by_place
     shifts -= np.average(shifts, weights=errors**-2)
     cosines = rank_cosines(errors**-2, min(_COSINES, y.size - 1))[:, 1:]

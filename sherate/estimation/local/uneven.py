@@ -15,7 +15,7 @@ from scipy import optimize, sparse, special
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.estimation.local.drift import LEAST_POINTS, Residual
-from sherate.estimation.local.selection import Likelihood
+from sherate.estimation.local.likelihood import Likelihood
 from sherate.estimation.local.spectrum import Theory, aliases
 
 _FITTED_FRAMES = 64  # of each run
