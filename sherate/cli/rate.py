@@ -32,7 +32,7 @@ def command(
     u0: options.Initial = "0",
     diffusivity: options.Diffusivity = "0.5",
     drift: options.Drift = "0",
-    paths: Annotated[int | None, Option(help="Paths at each level.  [default: 30 core-seconds' worth]")] = None,
+    paths: Annotated[int | None, Option(help="Paths at the finest level.  [default: 30 core-seconds' worth]")] = None,
     out: Annotated[Path | None, Option(help="Folder for a report, the result and saved work.  [default: none]")] = None,
     figures: options.Figures = "png",
     overwrite: options.Overwrite = False,
