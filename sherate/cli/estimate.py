@@ -15,7 +15,7 @@ def command(
         list[Path],
         Argument(
             metavar="FILE...",
-            help="The field: NumPy, NetCDF, HDF5, TIFF or a table. Several files are records of one experiment.",
+            help="The field: NumPy, NetCDF, HDF5, MATLAB, TIFF, .xlsx or text. Several are records of one experiment.",
         ),
     ],
     dx: Annotated[float | None, Option(help="The distance between sites.  [default: the file's, or 1]")] = None,
@@ -34,7 +34,7 @@ def command(
     force: Annotated[bool, Option("--force", help="Give a curve even if the field fails the model check.")] = False,
     method: Annotated[str, Option(help="local, or paper for the paper's predictor (5).")] = "local",
     h: Annotated[float | None, Option("--h", help="The paper's step in space.  [default: the least possible]")] = None,
-    eps: Annotated[float | None, Option(help="The paper's window.  [default: h]")] = None,
+    eps: Annotated[float | None, Option(help="The paper's window.  [default: the larger of h and h^2]")] = None,
     u0: Annotated[str | None, Option("--u0", help="For the paper's method: the initial value, a formula.")] = None,
     beta: Annotated[
         float | None, Option(help="The exponent of Riesz noise, if it is known.  [default: estimated]")

@@ -113,7 +113,8 @@ def paper_estimate(
     varying = bool(operator and operator.variables)
     findings, fit = [one for one in analysis.findings if not (varying and one.name in _OF_THE_OPERATOR)], analysis.fit
     if fit is None and len(findings) < len(analysis.findings) and all(one.passed for one in findings):
-        fit = _analyse(field, dataclasses.replace(request, force=True), None).fit
+        analysis = _analyse(field, dataclasses.replace(request, force=True), None)
+        findings, fit = [one for one in analysis.findings if one.name not in _OF_THE_OPERATOR], analysis.fit
     if fit is None:
         return _bare(field, request, analysis, findings)
     found = summary.coefficients(fit.calibration, field, request.confidence)

@@ -279,3 +279,13 @@ def test_records_that_differ_in_sigma_and_in_u_do_not_show_that_sigma_varies():
     result = sherate.estimate([first, second], **steps)
     assert not result.varies
     assert "not within them" in result.notes[-1]
+
+
+def test_no_record_is_passed_over(monkeypatch):
+    monkeypatch.setattr("sherate.estimation.local.sample._VALUES", 60_000)
+    u, steps = line(frames=1800)
+    records = np.split(u, 6)
+    far = sherate.estimate([*records[:5], records[5] + 40], **steps, at=[40 + records[5].mean()])
+    assert far.sigma_sq == pytest.approx([0.36], rel=0.1)
+    assert "depends on time" in sherate.estimate([*records[:5], 1.5 * records[5]], **steps).model_check.reason
+    assert sherate.estimate([u[:25], u[25:625]], **steps).frames_dropped <= 6

@@ -215,6 +215,7 @@ def _slow_waves(selection: Selection) -> float:
     known: dict[str, float] = {
         name: best.values[name] for name in ("power", "log_length", "halo", "log_steps") if name in best.values
     }
+    known |= {name: value for name, value in whole.known.items() if name == "power"}
     part = replace(whole, data=replace(data, freedom=data.freedom * slow), known=known, sensor=None)
     options = (
         best.hypothesis.options - {"slight", "wide", "first", "exposure"}

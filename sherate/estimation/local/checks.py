@@ -53,7 +53,7 @@ class Finding:
 
     @property
     def passed(self) -> bool:
-        return not self.value > self.limit
+        return self.value <= self.limit
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from sherate._util.parallel import map_in_order, stop_if_abandoned
 from sherate._util.progress import track
 from sherate.estimation.local.drift import Residual, flat_offsets
 from sherate.estimation.local.response import Response
+from sherate.estimation.local.sample import COMPARED_PATHS
 from sherate.estimation.local.screening import Screen
 from sherate.model.field import Field
 from sherate.numerics.jit import kernel
@@ -26,7 +27,7 @@ from sherate.numerics.jit import kernel
 BINS, _TIMES, _LOOKUP = 512, 64, 8192
 ZONES = {1: (8, 8), 2: (3, 3), 3: (2, 2)}  # along each axis: so many zones, each counted in so many parts
 _VALUES_A_PIECE = 2**23
-_FEW_PATHS = 4  # up to so many are laid end to end in time, so that the checks compare them too
+_FEW_PATHS = 4  # up to so many simulated paths are laid end to end in time, as measured ones are, and so are compared
 _CONTRASTS = 4
 
 
@@ -147,7 +148,12 @@ class Binning:
                         )
                         done += len(block)
                         when = (np.arange(done - len(frames), done) - start) / (field.frames - start)
-                        yield frames, (path + when) / field.paths if field.paths <= _FEW_PATHS else when
+                        yield (
+                            frames,
+                            (path + when) / field.paths
+                            if field.paths <= (_FEW_PATHS if field.provenance else COMPARED_PATHS)
+                            else when,
+                        )
                         advance(len(block))
 
             parts = map_in_order(lambda first: self.count(pieces(first)), range(0, field.paths, together), threads)

@@ -16,6 +16,7 @@ from sherate.numerics.jit import kernel
 _VALUES = 2**22
 _RUN_FRAMES = 17, 513
 _LEAST_PATHS = 4
+COMPARED_PATHS = 16  # up to so many measured paths or records are each looked at by themselves
 _SETTLED = 1.4  # the factor within which the roughness of a settled field stays
 
 
@@ -34,19 +35,16 @@ class Sample:
 
 
 def draw_sample(field: Field, threads: int | None = None) -> Sample:
-    """Read as many paths as it takes to fill the sample."""
+    """A simulation's paths are alike, so a few of them serve. Of any other field, every path is read."""
     start, sites = settling_time(field), math.prod(field.frame_shape)
     a_path = (field.frames - start) * sites
-    paths = min(field.paths, max(_LEAST_PATHS, math.ceil(_VALUES / a_path)))
-    longest = int(np.clip(_VALUES // (_LEAST_PATHS * sites), *_RUN_FRAMES))
+    paths = min(field.paths, max(_LEAST_PATHS, math.ceil(_VALUES / a_path))) if field.provenance else field.paths
+    longest = int(np.clip(_VALUES // (int(np.clip(paths, _LEAST_PATHS, COMPARED_PATHS)) * sites), *_RUN_FRAMES))
     edges = np.linspace(start, field.frames, math.ceil((field.frames - start) / longest) + 1).round().astype(int)
-    stretches = [(path, first, stop) for first, stop in pairwise(edges.tolist()) for path in range(paths)]
-    count = min(len(stretches), math.ceil(len(stretches) * _VALUES / (paths * a_path)))
-    places = [(2 * n + 1) * len(stretches) // (2 * count) for n in range(count)]
-    if count < len(stretches) / paths:  # each is then from another time, so let them take the paths in turn
-        places = [place - place % paths + n % paths for n, place in enumerate(places)]
-    chosen = [stretches[place] for place in places]
-    read_paths = sorted({path for path, _, _ in chosen})
+    times = list(pairwise(edges.tolist()))
+    count = min(len(times) * paths, math.ceil(len(times) * _VALUES / a_path))
+    chosen = [(n % paths, *times[(2 * n + 1) * len(times) // (2 * count)]) for n in range(count)]
+    read_paths = range(paths)
 
     with track("Sampling", len(read_paths) * field.frames) as advance:
 
@@ -84,10 +82,18 @@ def settling_time(field: Field) -> int:
     A jump in the initial value fades as a power of time, and the noise's own roughness builds up as one. So a frame
     is compared with those up to four times as old. At most a quarter of the frames go.
     """
-    parts, left = [], max(64, _VALUES // math.prod(field.frame_shape))
-    for block in field.blocks(0):
+    paths = 1 if field.provenance else min(field.paths, COMPARED_PATHS)
+    found = [_settling(field, path, max(64, _VALUES // math.prod(field.frame_shape) // paths)) for path in range(paths)]
+    return min(max(frames for frames, _ in found), min(most for _, most in found))
+
+
+def _settling(field: Field, path: int, left: int) -> tuple[int, int]:
+    """The frames to drop from one path, by its first `left`; and the most that it can spare."""
+    parts = []
+    for block in field.blocks(path):
         bends = np.abs(np.diff(block[:left, ..., ::2], 2)).reshape(len(block[:left]), -1)
-        parts.append(np.nansum(bends, 1) / np.maximum(np.sum(~np.isnan(bends), 1), 1))
+        known = np.sum(~np.isnan(bends), 1)
+        parts.append(np.nansum(bends, 1)[known > 0] / known[known > 0])
         if (left := left - len(block)) <= 0:
             break
     roughness, frame = np.concatenate(parts), 0
@@ -95,9 +101,9 @@ def settling_time(field: Field) -> int:
     while 2 * frame < most:
         now, later = np.median(roughness[frame : frame + 1 + frame // 4]), np.median(roughness[frame : 4 * frame + 64])
         if max(now, later) <= math.sqrt(_SETTLED) * min(now, later):
-            return 2 * frame
+            return 2 * frame, most
         frame += 1 + frame // 4
-    return most
+    return most, most
 
 
 @kernel

@@ -69,6 +69,8 @@ def select(likelihood: Likelihood, noises: Sequence[str], seeds: Sequence[Fit] =
     kept = kept * (sensed == (kept @ sensed > _SENSOR_PROBABLE * kept.sum()))
 
     derived, best = np.array([fit.derived[0] for fit in fits]), fits[int(np.argmax(kept))]
+    unmeasured = np.array(["log_length" not in fit.priors for fit in fits])
+    derived[unmeasured, DERIVED.index("log_length")] = best.values.get("log_length", 0.0)
     mean, covariance = np.average(derived, 0, kept), np.zeros((len(DERIVED), len(DERIVED)))
     for share, posterior, apart in zip(shares, posteriors, derived - mean, strict=True):
         if share > 1e-6:
