@@ -59,3 +59,8 @@ def test_sigma3_from_the_papers_hundred_paths():
     error = np.mean(np.abs(result.sigma_sq - truth("sigma3")))
     print(f"\n100 paths: {error:.6f}", end="")
     assert error <= 0.0002
+
+
+def test_a_short_film_whose_level_cannot_be_told_is_rejected():
+    """Offsets and frames far apart make its noise look like Riesz noise, with a curve 74 times too high."""
+    assert trial(2111)["failed"] == ["a known level"]

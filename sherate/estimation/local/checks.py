@@ -106,6 +106,12 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
             "noise, or too short, or sampled too coarsely.",
         )
     ]
+    if best.hypothesis.noise == "Riesz":  # the level then has the units of dx^beta, so an error of beta carries into it
+        failure = (
+            "Its noise may be Riesz, but beta and with it the level of sigma^2 cannot be told; give --beta if you "
+            "know it, or a longer record with frames closer together."
+        )
+        findings.append(Finding("a known level", selection.error("log_gain"), _MOST_LEVEL_ERROR, failure))
     power, least = selection["power"], max(0, dim - 1 - 3 * selection.error("power"))
     if "power" in best.priors and not least <= power < dim:
         failure = f"Its noise is neither white nor Riesz with 0 < beta < 1: the spectrum goes as |k|^{-power:.2f}."
