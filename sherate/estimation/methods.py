@@ -20,8 +20,10 @@ from sherate.model.noise import Noise, scale_free
 from sherate.model.operator import Coefficients, Operator
 from sherate.stats.regression import regress
 
-_PAPER_POINTS, _LEAST_GROUPS = 1_000_000, 20
-_MOST_REACTION_BIAS, _AGREEMENT = 0.02, 1.3
+_PAPER_POINTS = 1_000_000  # windows, over all paths together
+_LEAST_GROUPS = 20  # nearly independent groups of windows, for the band's jackknife
+_MOST_REACTION_BIAS = 0.02  # the relative bias that a reaction may give the predictor
+_AGREEMENT = 1.3  # the factor, beyond chance, by which the two methods' means of sigma^2 may differ
 # The local method's model has no coefficient that varies with y, z or t, so these say nothing of a field with one.
 _OF_THE_OPERATOR = (
     "whiteness",
@@ -96,7 +98,10 @@ def paper_estimate(
     diffusivity: Coefficients | None,
     u0: Formula | None,
 ) -> Estimate:
-    """The predictor (5) with the exact normalizer. By default h is the least that the data allow, and eps = h."""
+    """The predictor (5) with the exact normalizer.
+
+    By default h is the least that the data allow, and eps = max(h, h^2).
+    """
     # This loads the simulator, which the local method does without.
     from sherate.estimation.window.predictor import predict
 
@@ -146,7 +151,7 @@ def paper_estimate(
     stretches = max(2, min(math.ceil(_LEAST_GROUPS / field.paths), int(np.ptp(samples.t) / (2 * eps))))
     stretches = 1 if field.paths >= _LEAST_GROUPS else stretches
     groups = np.arange(field.paths)[:, None] * stretches + np.arange(samples.t.size) * stretches // samples.t.size
-    ratio = 1.0
+    ratio = 1.0  # of this method's mean of sigma^2 to the local one's; the bands are stretched to cover both
     if not made and not varying:  # a simulation's own lattice gives an exact normalizer
         ratio, agreement = _agreement(fit, field, samples.u, samples.sigma_sq, groups)
         result = _bare(field, request, analysis, [*findings, agreement])

@@ -20,7 +20,7 @@ from sherate.model.grid import AXIS_NAMES
 from sherate.model.model import Model
 from sherate.model.noise import Riesz, ShortRange
 
-_POINTS = 401
+_POINTS = 401  # of a curve, unless `at` is given
 _CLEAR = 3.0  # standard errors, for an extra to be reported
 _SHORTEST = 0.5  # cells; noise of shorter range cannot be told from a scheme's smoothing
 _LEAST_SOURCE = 0.005  # of the variance of r
@@ -42,9 +42,14 @@ def curves(
         values[:, reached] = rows
         return values
 
-    near = level.half_width(y, confidence)
-    far = level.simultaneous_half_width(y, everywhere[fit.reaches(everywhere)], confidence, rng)
-    bands = spread([sigma_sq(fit, field, y) * np.exp(np.clip(step, -50, 50)) for step in (0, -near, near, -far, far)])
+    pointwise = level.half_width(y, confidence)
+    simultaneous = level.simultaneous_half_width(y, everywhere[fit.reaches(everywhere)], confidence, rng)
+    bands = spread(
+        [
+            sigma_sq(fit, field, y) * np.exp(np.clip(step, -50, 50))
+            for step in (0, -pointwise, pointwise, -simultaneous, simultaneous)
+        ]
+    )
     found = dict(zip(("sigma_sq", "lower", "upper", "simultaneous_lower", "simultaneous_upper"), bands, strict=True))
     reaction = None
     if fit.reaction:
@@ -71,6 +76,7 @@ def density(fit: LocalFit, u: Array) -> Array:
 
 
 def sigma_sq(fit: LocalFit, field: Field, y: Array) -> Array:
+    """In the user's units, at values of y."""
     volume = float(np.prod(fit.calibration.selection.likelihood.spacing))
     return np.asarray(np.exp(np.clip(fit.level(y), -200, 200)) * (fit.calibration.screen.unit**2 * volume / field.dt))
 

@@ -6,7 +6,7 @@ from sherate._util.evidence import Chart, Panel, Picture, Series
 from sherate.estimation.local.checks import Finding
 from sherate.estimation.result import Estimate
 
-_Z = 1.96
+_Z = 1.96  # the checks' error bars are 95% intervals
 
 
 def units_of(result: Estimate) -> dict[str, str]:

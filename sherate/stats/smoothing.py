@@ -1,7 +1,9 @@
 """A Gaussian-process posterior for a function at some nodes, averaged over how smooth the function may be.
 
-The data enter as an information matrix and a score, so any linearised model will do. The prior is a constant plus a
-process whose roughness, length and amplitude are weighed by their evidence, so the band allows for their choice too.
+    data = X g + independent standard normals,        g = a constant + N(0, A K).
+
+Any linearised model can be put so. The constant has a flat prior. The correlation K, with its roughness and length, and
+the variance A are weighed by their evidence, the restricted likelihood, so the band allows for their choice too.
 """
 
 import math
@@ -12,17 +14,21 @@ import numpy as np
 
 from sherate._util.arrays import Array
 
-_AMPLITUDES = np.geomspace(1e-3, 10, 25) ** 2
+_AMPLITUDES = np.geomspace(1e-3, 10, 25) ** 2  # the values of A
 _LENGTHS = tuple(np.geomspace(0.025, 3.2, 8).tolist())  # as a share of the nodes' range
 # The estimate, the pointwise band and the simultaneous band weigh the priors by these powers of their evidence. A kink,
 # or a bend where data are sparse, moves the evidence little, so the rougher priors that would follow it keep a say.
 _POWERS = np.array([1, 0.7, 0.3])
-_NEGLIGIBLE = 0.01
+_NEGLIGIBLE = 0.01  # a prior is dropped if even its most tempered weight is below this share of the best one's
+_CHANCE = 3  # standard deviations that `clear_part` puts down to chance
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """`freedom` is the effective number of parameters, and `priors` are those that kept any weight."""
+    """The `mean` of g, with the `covariance` for a pointwise band and the `cautious_covariance` for a simultaneous one.
+
+    `freedom` is the effective number of parameters, and `priors` are the K that kept any weight.
+    """
 
     mean: Array
     covariance: Array
@@ -44,10 +50,11 @@ def prior_shapes(coordinates: Sequence[Array], lengths: Sequence[float] = _LENGT
 
 
 def posterior(design: Array, data: Array, priors: Sequence[Array]) -> Posterior:
-    """`data` = `design` @ function + independent standard normals."""
+    """`design` is X, and `priors` are the correlations K to try."""
     basis, design = np.linalg.qr(design)
     data, parts, scores = basis.T @ data, [], []
     for prior in priors:
+        # In the eigenvectors of X K X^T the data are independent, with the variances 1 + A size, for every A at once.
         sizes, vectors = np.linalg.eigh(design @ prior @ design.T)
         ones, turned = vectors.T @ design.sum(1), vectors.T @ data
         variances = 1 + _AMPLITUDES[:, None] * np.maximum(sizes, 0)
@@ -61,6 +68,7 @@ def posterior(design: Array, data: Array, priors: Sequence[Array]) -> Posterior:
     shares = kept * np.exp(_POWERS[:, None, None] * relative)
     shares /= shares.sum((1, 2), keepdims=True)
 
+    # Universal kriging under each prior that is kept. The mixture's covariance adds the scatter of their means.
     means, freedoms, covariances = [], [], np.zeros((_POWERS.size, *priors[0].shape))
     for number in np.flatnonzero(kept.any(1)).tolist():
         prior, used, (vectors, ones, variances, precision, constant, left) = priors[number], kept[number], parts[number]
@@ -85,4 +93,4 @@ def _outer(rows: Array, weights: Array) -> Array:
 
 def clear_part(scores: Array) -> Array:
     """Standard normal `scores` shrunk by the non-negative garrote, which leaves nothing of one that chance explains."""
-    return np.asarray(scores * np.maximum(1 - 9 / np.maximum(scores**2, 1e-300), 0))
+    return np.asarray(scores * np.maximum(1 - _CHANCE**2 / np.maximum(scores**2, 1e-300), 0))

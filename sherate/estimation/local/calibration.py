@@ -23,11 +23,11 @@ from sherate.stats.smoothing import clear_part
 
 _TILES = {1: (64, 128), 2: (16, 24), 3: (8, 8)}  # sites along each axis, for a narrow stencil and for a wide one
 _MOST_CLIPPED = 0.02  # of the steps from one value of z, or three times the whole field's share if that is more
-_ROUNDING = 1e-12  # of u
+_ROUNDING = 1e-12  # residuals below this share of u are rounding errors, not noise
 _SLOW = 1.0, 0.6  # radians a cell and a frame, below which a wave is long and slow
 _TRUNCATION = 4.0  # losing an extreme value takes about so many times as much variance as clipping it
 _PROBED_FRAMES, _MOST_COMMON = 64, 0.03  # the share of an increment's variance that whole frames may have
-_SHORT = 30_000  # residuals
+_SHORT = 30_000  # with fewer residuals, a wrong scheme may fit by chance
 _ALL = slice(0, None)
 
 
@@ -97,7 +97,10 @@ def _without_common_steps(runs: list[Array]) -> list[Array]:
 
 @dataclass(frozen=True, eq=False)
 class _Steps:
-    """Runs of z and r at the inner sites, and of where a step ends in saturation, and the harm that does."""
+    """Runs of z and r at the inner sites, and of where a step ends in saturation.
+
+    `weight` is the variance that such a step loses, relative to one that is merely clipped.
+    """
 
     residual: Residual
     predicted: list[Array]
@@ -115,6 +118,7 @@ class _Steps:
     def with_masked_values(self) -> "_Steps":
         """Values that are missing because they were extreme, as when saturated pixels are masked, count as clipped."""
         lost = [np.isnan(r) & ~np.isnan(z) for z, r in zip(self.predicted, self.residuals, strict=True)]
+        # A frame that has lost half of its sites is a gap in the record, whatever its values were.
         lost = [mask & (mask.reshape(len(mask), -1).mean(1) < 0.5).reshape(-1, *[1] * (mask.ndim - 1)) for mask in lost]
         if self.clipped or not any(mask.any() for mask in lost):
             return self
@@ -146,6 +150,7 @@ class _Steps:
         return values, self.weight * np.maximum(shares - 3 * np.median(shares), 0)  # others are missing by chance
 
     def _shares(self) -> tuple[Array, Array]:
+        """In classes of equal count: the mean of z, and the share of the steps that are `clipped`."""
         if not self.clipped:
             return np.zeros(1), np.zeros(1)
         z, ends = thinned(self.predicted, 100_000), thinned(self.clipped, 100_000)
@@ -258,7 +263,11 @@ def inflations(data: Periodogram) -> tuple[float, float]:
 
 
 def _by_site(residuals: list[Array]) -> tuple[float, Array]:
-    """`Calibration.lasting`, which is 0 unless it is clear, and `by_site`."""
+    """`Calibration.lasting`, which is 0 unless it is clear, and `by_site`.
+
+    A site's means of r over two halves of the frames have independent errors, so their product estimates the square of
+    its lasting mean without bias.
+    """
     count, total, square = np.zeros((3, 2, *residuals[0].shape[1:]))
     for r in residuals:
         for half, part in enumerate(np.array_split(r, 2)):

@@ -19,15 +19,26 @@ from sherate.estimation.local.hypotheses import EXACT, EXPLICIT, Hypothesis, Ste
 from sherate.estimation.local.screening import Screen
 from sherate.estimation.local.selection import Selection
 
-_CHANCE = 1e-4
+_CHANCE = 1e-4  # the probability with which chance alone passes what a test allows for it
 _LOG_ODDS = math.log(5000)  # under the priors, a Bayes factor passes B with probability at most 1 / B
-_SCALE_CLASSES = 16
-_CONSERVED = -1.2  # a spectrum k^2 looks less steep on a lattice
-# The limits. The first two are on an exponent, and the rest are relative.
-_POWER_ALLOWANCE, _ORDER_ALLOWANCE = 0.05, 0.25
-_MOST_LEVEL_ERROR, _LEAST_SIGNAL, _MOST_MISFIT, _MOST_DEPARTURE = 0.35, 0.02, 0.04, 2.0
-_MOST_REGIONAL, _SITE_SCATTER, _MOST_DISAGREEMENT, _MOST_BLUR = 0.2, 0.08, 0.25, 0.35
-_MOST_DECAY, _MOST_SPREADING, _MOST_WILD, _MOST_KURTOSIS = 0.7, 0.12, 2e-3, 7.0
+_SCALE_CLASSES = 16  # points in the plot of stability across scales
+_CONSERVED = -1.2  # conserved noise has the power -2, but looks less steep on a lattice
+
+# The limits. Each is a size of departure, and does not shrink as the record grows.
+_POWER_ALLOWANCE = 0.05  # between a given beta, or log diffusivity, and the fitted one
+_ORDER_ALLOWANCE = 0.25  # between 2 and the power of k in a mode's rate of decay
+_MOST_LEVEL_ERROR = 0.35  # the standard error of log c and of log gain
+_LEAST_SIGNAL = 0.02  # the share of Var r that is not the sensor's
+_MOST_MISFIT = 0.04  # the root mean square misfit of the log spectrum, beyond chance
+_MOST_DEPARTURE = 2.0  # `Fit.departure`; the widest prior gives each of its terms a standard deviation of about 0.4
+_MOST_REGIONAL = 0.2  # a region's relative effect on r^2, at equal u
+_SITE_SCATTER = 0.08  # the standard deviation of log E r^2 from site to site
+_MOST_DISAGREEMENT = 0.25  # the relative difference between the curves from one frame and from COARSE_LAG frames
+_MOST_BLUR = 0.35  # in log sigma^2; the correction is only of first order
+_MOST_DECAY = 0.7  # the reaction's rate, at which a frame leaves half of a disturbance
+_MOST_SPREADING = 0.12  # the standard deviation of log c over the classes of u
+_MOST_WILD = 2e-3  # the share of the values that are spikes
+_MOST_KURTOSIS = 7.0  # of r in a class; a normal variable has 3, and a sigma that varies within the class adds some
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +107,7 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
     data, dim = likelihood.data, likelihood.spacing.size
     signal = 1 - calibration.sensor.mean * float(np.mean(calibration.residual.sensor_gain)) / likelihood.power
     level_error = max(selection.error("log_courant"), selection.error("log_gain") * (best.hypothesis.noise != "Riesz"))
+    # How far heat spreads in a frame, as a share of the field's width.
     spread = math.sqrt(2 * math.exp(selection["log_courant"])) / min(calibration.residual.source.shape)
     findings = [
         Finding(
@@ -112,6 +124,7 @@ def spectrum_findings(calibration: Calibration) -> list[Finding]:
             "know it, or a longer record with frames closer together."
         )
         findings.append(Finding("a known level", selection.error("log_gain"), _MOST_LEVEL_ERROR, failure))
+    # power = dim - beta, so the paper's 0 < beta < 1 is dim - 1 < power < dim.
     power, least = selection["power"], max(0, dim - 1 - 3 * selection.error("power"))
     if "power" in best.priors and not least <= power < dim:
         failure = f"Its noise is neither white nor Riesz with 0 < beta < 1: the spectrum goes as |k|^{-power:.2f}."
@@ -259,7 +272,11 @@ def _spreading_alike(fit: LocalFit) -> Finding:
 
 
 def _sensors_alike(squares: Array) -> Finding:
-    """Each site's mean square over those of its two neighbours, in two halves of the frames: do the halves agree?"""
+    """Do the sites differ in their noise? `squares` are their mean squares of r, in two halves of the frames.
+
+    A second difference of their logs, over sqrt(6), removes a smooth trend and keeps the variance of independent terms.
+    The covariance of the two halves is the part of that which lasts, and its lower confidence bound is tested.
+    """
     logs = np.log(np.where(squares > 0, squares, np.nan))
     bends = (np.diff(logs, 2) / math.sqrt(6)).reshape(2, -1)
     bends = bends[:, ~np.isnan(bends).any(0)]

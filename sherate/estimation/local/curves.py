@@ -19,7 +19,10 @@ from sherate.stats.smoothing import Posterior, posterior, prior_shapes
 
 LEAST_BEYOND = 30  # points outside the outermost nodes
 UNSURE = 0.25  # the share of a first-order correction that counts as one standard deviation
-_BAND_DRAWS = 4000
+_BAND_DRAWS = 4000  # simulated errors of the curve, whose maxima give the simultaneous band's critical value
+_ROUGH_LENGTH = 0.2  # of the nodes' range
+_MOST_STEP = 1.5  # in log sigma^2: a longer step of Fisher scoring may overshoot
+_SETTLED = 0.3  # standard errors: Fisher scoring ends when no node moves further
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +98,7 @@ def trimmed(counts: Array, beyond: float) -> tuple[int, int]:
 
 def fit_linear(spline: Spline, design: Array, scores: Array) -> Posterior:
     """The smooth g for which `design` @ g(the nodes) matches `scores`, whose errors are standard normal."""
+    # The priors' amplitudes are relative to `size`, a rough scale of g.
     size = float(np.linalg.norm(scores) / np.linalg.norm(design, 2) / math.sqrt(spline.nodes.size)) * 3
     centred = 2 * (spline.nodes - spline.nodes.mean()) / np.ptp(spline.nodes)
     cubic = (1 + np.outer(centred, centred)) ** 3  # a reaction is apt to grow where the data end
@@ -119,19 +123,18 @@ def fit_logarithm(
 
     values = np.interp(spline.nodes, y, np.log(np.maximum(squares - floor, 0.1 * squares) / mixing.sum(1)))
     shapes = prior_shapes([spline.nodes, spline.places])
-    priors = prior_shapes([spline.nodes], lengths=[0.2])[
-        :1
-    ]  # one rough prior brings the fit close, before all are tried
+    # One rough prior brings the fit close. Then all are tried once, and the fit settles under those that kept weight.
+    priors = prior_shapes([spline.nodes], lengths=[_ROUGH_LENGTH])[:1]
     for search in (True, False):
         for _ in range(12):
             fit = improved(values, priors)
             step = fit.mean - values
-            values = values + step / max(1, np.abs(step).max() / 1.5)
-            if np.abs(step / np.sqrt(np.abs(np.diag(fit.covariance)) + 1e-12)).max() < 0.3:
+            values = values + step / max(1, np.abs(step).max() / _MOST_STEP)
+            if np.abs(step / np.sqrt(np.abs(np.diag(fit.covariance)) + 1e-12)).max() < _SETTLED:
                 break
         if search:
             fit = improved(values, shapes)
-            values, priors = values + np.clip(fit.mean - values, -1.5, 1.5), fit.priors
+            values, priors = values + np.clip(fit.mean - values, -_MOST_STEP, _MOST_STEP), fit.priors
     return dataclasses.replace(fit, mean=values)  # the same, unless a forced fit has not settled
 
 

@@ -24,9 +24,9 @@ from sherate.numerics.jit import kernel
 LEAST_POINTS = 500
 _REACHES = {1: (4, 16, 40), 2: (2, 6), 3: (2,)}  # each is tried if the one before proves too short
 _COSINES = {1: 8, 2: 4, 3: 2}  # of the source, along each axis
-_FITTED_POINTS = 30_000
+_FITTED_POINTS = 30_000  # for the taps, whose errors cost only a little variance in r
 _PRICE = 8.0  # of one more coefficient, in chi-squared
-_LEAST_COMPLETE = 0.4  # a wider stencil meets more missing values
+_LEAST_COMPLETE = 0.4  # the share of the points at which a stencil must meet no missing value
 _RIDGE = 1e-3  # of an increment's variance; it keeps the taps small where a smooth field leaves them free
 
 
@@ -153,6 +153,8 @@ def _best_taps(runs: list[Array], variance: Variance, reach: int) -> tuple[Array
     here, spread = values[0], values[0].std() + 1e-30
     v = np.clip((here - here.mean()) / spread, -5, 5)
     rows = np.concatenate([[v**0, v, v * v, v * v * v], values[1:] - here]) / np.sqrt(variance(here) + 1e-30)
+    # The rows are 4 powers of y, the differences in space, and last the step in time. One Cholesky factor solves all
+    # the nested regressions: each further row takes its squared score off the residual variance.
     gram = rows @ rows.T / count
     gram[np.diag_indices(len(gram) - 1)] += _RIDGE * gram[0, 0] * (np.arange(len(gram) - 1) > 3) + 1e-12 * gram.max()
     root = linalg.cholesky(gram[:-1, :-1], lower=True)
@@ -199,7 +201,7 @@ def fit_mean(runs: list[Array], stencil: Residual) -> Residual:
         left = max(square - weights @ right, 1e-300)
         return moments[0].sum() * math.log(left) / inflation + _PRICE * used.size, weights
 
-    choices = np.r_[0], np.r_[:4], np.r_[0, 4 : right.size], np.r_[: right.size]
+    choices = np.r_[0], np.r_[:4], np.r_[0, 4 : right.size], np.r_[: right.size]  # a constant, m, s, and both
     weights = min(map(fit, choices), key=lambda found: found[0])[1]
     mean = Polynomial(weights[:4], domain=[low, high + 1e-9])
     slope = float(np.nanmean(mean.deriv()(np.clip(values, low, high))))
@@ -212,7 +214,7 @@ def _split(
     frames: Array,
     shifts: Array,
     taps: Array,
-    c: Array,
+    cubic: Array,
     low: float,
     high: float,
     source: Array,
@@ -220,6 +222,7 @@ def _split(
     m: Array,
     r: Array,
 ) -> None:
+    """Fill z, m and r for flat frames. m has the coefficients `cubic` in z, with [low, high] mapped to [-1, 1]."""
     margin, sites = np.abs(shifts).max(), frames.shape[1]
     for t in range(len(z)):
         z[t, :margin], z[t, sites - margin :] = np.nan, np.nan
@@ -237,7 +240,7 @@ def _split(
         predicted, later, mean, residual = z[t], frames[t + 1], m[t], r[t]
         for x in range(sites):
             v = min(max((2 * predicted[x] - low - high) / (high - low), -1.0), 1.0)
-            mean[x] = c[0] + v * (c[1] + v * (c[2] + v * c[3]))
+            mean[x] = cubic[0] + v * (cubic[1] + v * (cubic[2] + v * cubic[3]))
             residual[x] = later[x] - predicted[x] - mean[x] - source[x]
 
 

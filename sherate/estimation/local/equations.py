@@ -15,17 +15,18 @@ from sherate.stats.smoothing import clear_part
 
 _CLIPPING_LOSS = 1.8  # a normal variable that is clipped a share p of the time loses about this times p of its variance
 _RESOLUTION = 1e-4  # of the mean of r^2: a variance below this is not told from 0
-_USUAL_EFFECT = 0.3  # the prior of a region's effect on r^2
-_CELL_ALLOWANCE, _BLUR_SHARE = 0.001, 0.1  # the blur is not quite the same in every region
-_STRETCHES = 8
+_USUAL_EFFECT = 0.3  # the prior standard deviation of a region's relative effect on r^2
+# A region's effect has a systematic error too: a constant, and a share of the blur, which differs between regions.
+_CELL_ALLOWANCE, _BLUR_SHARE = 0.001, 0.1
+_STRETCHES = 8  # of time
 _FAINT = 0.02  # of the mean of r^2: classes below this have little say in a check
 
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """squares = mixing @ f + floor in each class, where f is sigma^2 dt / a cell's volume at the bins' centres.
+    """squares = mixing @ v + floor in each class, where v is sigma^2 dt / a cell's volume at the bins' centres.
 
-    `errors` are those of `squares`, and relative. `allowances` [class, source] are shifts of log f.
+    `errors` are those of `squares`, and relative. `allowances` [class, source] are shifts of log v.
     """
 
     moments: Moments
@@ -38,6 +39,7 @@ class Equations:
 
     @property
     def signal(self) -> Array:
+        """The part of `squares` that is due to sigma, kept positive."""
         return np.asarray(np.maximum(self.squares - self.floor, 0.05 * self.squares))
 
     @property
@@ -45,6 +47,7 @@ class Equations:
         return _FAINT * float(np.average(self.squares, weights=self.classes.count))
 
     def expected(self, curve: Curve) -> Array:
+        """The mean of `squares`, if log v is this `curve`."""
         return np.asarray(self.mixing @ np.exp(np.clip(curve(self.moments.centres), -100, 100)) + self.floor)
 
     def size(self, values: Array) -> float:
@@ -64,20 +67,22 @@ def usable_classes(moments: Moments, calibration: Calibration) -> Classes:
     return classify(moments, class_size(moments.below[-1]), usable)
 
 
-def true_mixing(classes: Classes, moments: Moments, found: Response, calibration: Calibration) -> tuple[Array, Array]:
+def true_mixing(
+    classes: Classes, moments: Moments, response: Response, calibration: Calibration
+) -> tuple[Array, Array]:
     """M for the values of u itself, without the sensor's noise and its averaging; and the sensor's part of r^2."""
     noise = calibration.sensor(classes.mixing @ moments.centres / classes.gain)
     sensed = noise * classes.sensor_gain
-    added = found.hidden * np.maximum(classes.square - sensed, 0) - noise
+    added = response.hidden * np.maximum(classes.square - sensed, 0) - noise
     return rescaled(classes.mixing, moments.centres, added), sensed
 
 
 def equations(
-    moments: Moments, found: Response, calibration: Calibration, reaction: Curve | None, lag: int = 1
+    moments: Moments, response: Response, calibration: Calibration, reaction: Curve | None, lag: int = 1
 ) -> Equations:
     """For a residual between frames `lag` apart."""
     classes, sensor = usable_classes(moments, calibration), calibration.sensor
-    mixing, floor = true_mixing(classes, moments, found, calibration)
+    mixing, floor = true_mixing(classes, moments, response, calibration)
     lost = _CLIPPING_LOSS * np.interp(classes.y, *calibration.clipped) + lag * _lost_to_offsets(calibration)
     least, lasting = (
         _RESOLUTION * np.average(classes.square, weights=classes.count),
@@ -93,13 +98,15 @@ def equations(
         rough = cubic.deriv()(np.clip(moments.centres, *cubic.domain))
         leeway = np.std(np.interp(classes.y, moments.centres, rough)) + 0.01
         slopes = np.clip(reaction.slope(moments.centres), rough - leeway, rough + leeway)
-        slopes = np.clip(2 * found.age * lag * slopes, -2, 2)
+        slopes = np.clip(2 * response.age * lag * slopes, -2, 2)
         slopes -= classes.count @ mixing @ slopes / (classes.count @ classes.gain)
         corrections.append(mixing @ slopes / classes.gain)
         mixing = mixing * np.exp(slopes)
     allowances = [UNSURE * correction for correction in corrections]
     allowances.append(sensor.slope_error * (classes.y - sensor.centre) * classes.sensor_gain / signal)
 
+    # A mean of n squares has the relative variance (kurtosis - 1) / n, times the inflation by their correlation. A
+    # class's own kurtosis is noisy, so the pooled one is used unless its own is much larger.
     usual = max(
         3.0, float(np.average(np.minimum(classes.kurtosis, 2 * classes.typical_kurtosis), weights=classes.count))
     )
@@ -146,7 +153,8 @@ class Regions:
 def regions(fine: Equations, level: Curve, blur: float, dim: int) -> tuple[Regions, Regions]:
     """By stretch of time, and by zone: a two-way analysis of variance, so that u cannot stand in for either.
 
-    Each region has a mean effect and a slope along each of its axes.
+    The model is E r^2 = (a free level for each class) (1 + effect). Each region's effect has a mean and a slope along
+    each of its axes, under a normal prior.
     """
     classes, expected = fine.classes, fine.expected(level)
     by_time, by_zone = (classes.members @ sums for sums in (fine.moments.by_time, fine.moments.by_zone))
@@ -155,9 +163,11 @@ def regions(fine: Equations, level: Curve, blur: float, dim: int) -> tuple[Regio
     weights = 1 / (fine.errors**2 * classes.count * (expected + fine.faint))
 
     def compare(counts: Array, squares: Array, count: int, parts: int, axes: int) -> Regions:
+        """From sums [part, class], with `count` regions of so many `parts` along each of so many `axes`."""
         lines = np.kron(np.eye(count), np.column_stack([np.ones(parts), np.linspace(-1, 1, parts)]))
         basis, is_mean = reduce(np.kron, [lines] * axes), reduce(np.kron, [np.tile([1, 0], count)] * axes)
         shares, cells = counts / counts.sum(0), counts * weights * (expected + fine.faint)
+        # The effects' score and information matrix, with the classes' levels profiled out; then its eigenbasis.
         scores = (squares - shares * squares.sum(0)) @ weights @ basis
         sizes, vectors = np.linalg.eigh(basis.T @ (np.diag(cells.sum(1)) - cells @ shares.T) @ basis)
         sizes = np.maximum(sizes, 0) + _USUAL_EFFECT**-2

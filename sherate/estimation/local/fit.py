@@ -10,6 +10,7 @@ from sherate._util.errors import InputError
 from sherate.estimation.local.calibration import Calibration, fit_residual
 from sherate.estimation.local.curves import Curve, Spline, fit_logarithm, matrix_root, p_value, trimmed, whitening
 from sherate.estimation.local.equations import Equations, Regions, class_size, equations, regions
+from sherate.estimation.local.likelihood import DERIVED
 from sherate.estimation.local.moments import BINS, Binning, bin_marks, rank_cosines, rescaled
 from sherate.estimation.local.reaction import fit_reaction
 from sherate.estimation.local.response import response
@@ -21,7 +22,7 @@ from sherate.stats.smoothing import clear_part
 
 COARSE_LAG = 3  # frames, for the second estimate; odd, so that a mode that flips at each frame still does
 _NEGLIGIBLE = 0.002  # in log sigma^2: nothing is corrected, and no curve is called varying, for less
-_COARSE_COSINES, _CONSTANCY_COSINES = 12, 64
+_COARSE_COSINES, _CONSTANCY_COSINES = 12, 64  # in the rank of u: the shapes that each of the two tests looks for
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +89,15 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
     fine = equations(moments, found, calibration, reaction)
     classes, gain = fine.classes, fine.mixing.sum(1)
     counts = np.diff(moments.below) * classes.members.sum(0)
-    spline = Spline.over(moments.edges, counts, round(np.clip(4 * counts.sum() ** 0.21, 24, 320)))  # 45 nodes for 1e5
+    # The nodes grow about as n^(1/5), the rate for a twice differentiable curve: 45 for 1e5 points. The prior smooths.
+    spline = Spline.over(moments.edges, counts, round(np.clip(4 * counts.sum() ** 0.21, 24, 320)))
     fit = fit_logarithm(spline, moments, fine.mixing, classes.y, fine.squares, fine.floor, fine.errors)
     level = Curve(spline, fit, classes.y, fine.allowances)
 
     def blurred(mixing: Array) -> Array:
         return np.asarray(np.log(mixing @ np.exp(np.clip(level(moments.centres), -100, 100)) + fine.faint))
 
+    # The blur is the log of the mean of v over a class's values, less the log of v at their mean.
     sharp = np.log(gain * np.exp(np.clip(level(fine.mixing @ moments.centres / gain), -100, 100)) + fine.faint)
     blur = blurred(fine.mixing) - sharp
     timing = blurred(rescaled(fine.mixing, moments.centres, found.timing * fine.signal)) - blurred(fine.mixing)
@@ -102,14 +105,15 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
     disagreement = _disagreement(coarse, level) if coarse else np.zeros_like(blur)
     by_time, by_zone = regions(fine, level, fine.size(blur), field.dim)
     by_u = spreading(calibration, reaction, older=older)
-    # These could make a constant sigma seem to vary. An error of second order is COARSE_LAG times as large there.
+    # These allowances could make a constant sigma seem to vary, so they enter its test as well as the bands. A bias in
+    # proportion to the lag shows as a disagreement COARSE_LAG - 1 times its size.
     shapes = [
         disagreement / (COARSE_LAG - 1),
         np.interp(classes.y, by_u.y, by_u.effect),
         _profile_allowances(calibration, binning, fine),
-        *(found.by_class for found in (by_time, by_zone)),
+        *(part.by_class for part in (by_time, by_zone)),
     ]
-    allowances = [
+    allowances = [  # these enter only the bands
         _level_allowances(calibration, fine),
         _offset_allowance(calibration, by_zone, level),
         found.allowance * blur,
@@ -118,7 +122,7 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
         np.full_like(blur, calibration.slow_disagreement),
     ]
     # sigma is said to vary with u only if it does so within the zones and the stretches of time.
-    confounded = [found.roots for found in (by_time, by_zone)]
+    confounded = [part.roots for part in (by_time, by_zone)]
     constant, overall = (
         _constancy(fine, np.column_stack([fine.allowances, *shapes]), more) for more in (confounded, [])
     )
@@ -144,7 +148,11 @@ def fit_curves(field: Field, sample: Sample, calibration: Calibration, threads: 
 
 
 def _constancy(fine: Equations, allowances: Array, confounded: list[Array]) -> float:
-    """The p-value of a constant sigma, from the first cosines in the rank of u."""
+    """The p-value of a constant sigma, by Neyman's smooth test on the first cosines in the rank of u.
+
+    The `allowances` [class, source], the `confounded` effects of regions and a negligible quadratic in u are nuisances:
+    each adds its own direction to the scores' covariance.
+    """
     gain, y = fine.mixing.sum(1), fine.classes.y
     flat = np.average((fine.squares - fine.floor) / gain, weights=fine.errors**-2)
     expected = np.maximum(flat * gain, fine.faint) + fine.floor
@@ -190,7 +198,8 @@ def _disagreement(coarse: Equations, level: Curve) -> Array:
 def _level_allowances(calibration: Calibration, fine: Equations) -> Array:
     """The errors of the gain and of the sensor's variance, which are correlated."""
     selection, classes = calibration.selection, fine.classes
-    roots = matrix_root(selection.covariance[1:3, 1:3]) * [[1], [selection.likelihood.power]]
+    both = [DERIVED.index("log_gain"), DERIVED.index("sensor")]
+    roots = matrix_root(selection.covariance[np.ix_(both, both)]) * [[1], [selection.likelihood.power]]
     most = np.min(fine.squares / classes.sensor_gain)  # the sensor can give no class more than it has
     roots[1] *= min(1, most / (np.linalg.norm(roots[1]) + 1e-300))
     return np.asarray(np.column_stack([np.ones_like(fine.signal), classes.sensor_gain / fine.signal]) @ roots)

@@ -4,7 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass, field
 
-_CONTINUOUS = 1e4  # steps a frame
+_CONTINUOUS = 1e4  # so many Crank-Nicolson steps a frame stand for exact integration in time
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,11 @@ COMMON = tuple(f"common_{band}" for band in range(6))
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """One way in which the field may have been made and seen."""
+    """One way in which the field may have been made and seen: one site in `stride` of the solver's lattice is kept.
+
+    Most `options` free some parameters, which `spectrum` lists. Two have none: "spectral" is an exact Laplacian in
+    place of second differences, and "pixels" is a mean over each observed cell.
+    """
 
     stepper: Stepper = EXACT
     stride: int = 1
@@ -65,9 +69,9 @@ class Hypothesis:
     def priors(self, dim: int) -> dict[str, tuple[float, float]]:
         """The free parameters, with the means and standard deviations of their normal priors."""
         pairs = list(itertools.combinations_with_replacement(range(dim), 2))[:-1]
-        parts: dict[object, dict[str, tuple[float, float]]] = {
+        parts: dict[str, dict[str, tuple[float, float]]] = {
             "always": {"log_courant": (0, 3), "log_level": (0, 4)},
-            None: {"log_steps": (0, 1.5)},
+            "unknown steps": {"log_steps": (0, 1.5)},
             "short-range": {"log_length": (0, 1), "halo": (-2.5, 1.5)},
             "Riesz": {
                 "power": (dim - 0.5, 1),
@@ -90,8 +94,9 @@ class Hypothesis:
             "order": {"order": (0, 0.5)},  # for the model check: a rate that goes as |k|^(2 + order)
         }
         priors: dict[str, tuple[float, float]] = {}
-        for part in ("always", self.stepper.on_limit or self.stepper.steps, self.noise, *sorted(self.options)):
-            priors |= {
+        steps = "unknown steps" if self.stepper.steps is None and not self.stepper.on_limit else "known steps"
+        for part in ("always", steps, self.noise, *sorted(self.options)):
+            priors |= {  # where two parts share a parameter, the wider prior holds
                 name: max(priors.get(name, prior), prior, key=lambda pair: pair[1])
                 for name, prior in parts.get(part, {}).items()
             }

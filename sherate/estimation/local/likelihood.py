@@ -20,18 +20,21 @@ from sherate.estimation.local.spectrum import Theory, filtered
 
 # What the later stages need from a fit. The gain is Var r, less the sensor's part, over sigma^2 dt / a cell's volume.
 DERIVED = ("log_courant", "log_gain", "sensor", "log_length", "power", "common")
-HOPELESS = 30.0  # in log evidence
+_COURANT, _SENSOR = DERIVED.index("log_courant"), DERIVED.index("sensor")
+HOPELESS = 30.0  # a deficit of log evidence that rules a hypothesis out
+_STABLE = 0.995  # of the stability limit: explicit Euler nearer than this is left to the steppers that are `on_limit`
 _FLOOR = 0.01  # of the mean power; below it a varying sigma leaks more into a bin than the linear theory puts there
-_LEEWAY = 0.02  # of the mean power, and of u in a frame
+_LEEWAY = 0.02  # how far T / the mean power may fall below 0, or the decay pass its bound, before a penalty begins
 _NEARLY_WHITE = -0.3, 0.03  # such a power of k is white noise, with a departure
-_NUDGE, _FURTHEST = 1e-5, 12.0  # in prior standard deviations
+_NUDGE, _FURTHEST = 1e-5, 12.0  # the step of a difference quotient, and a parameter's bound, in prior deviations
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     """One hypothesis at its best `point`, in prior standard deviations from the prior means.
 
-    `misfits` and `derived` are their values there, [0], and their slopes along each parameter, [1:].
+    `misfits` are the standardised residuals of the log periodogram, then the penalties; `derived` are the `DERIVED`.
+    In both, row 0 holds the values at `point`, and the other rows the derivatives along each parameter.
     """
 
     hypothesis: Hypothesis
@@ -58,7 +61,11 @@ class Fit:
         return math.hypot(*(self.values[name] for name in DEPARTURES if name in self.values and name != "uniform"))
 
     def posterior(self, dispersion: float = 1.0) -> "Posterior":
-        """With the variance of every bin multiplied by `dispersion`."""
+        """Laplace's approximation, with the variance of every bin multiplied by `dispersion`.
+
+        With J the misfits' Jacobian and H = I + J^T J / dispersion, the covariance of `point` is H^-1, and
+        log evidence = -(chi^2 / dispersion + |point|^2 + log det H) / 2.
+        """
         slopes = self.misfits[1:]
         sizes, vectors = np.linalg.eigh(slopes @ slopes.T / dispersion)
         root = vectors / np.sqrt(1 + np.maximum(sizes, 0))
@@ -112,6 +119,7 @@ class Likelihood:
 
     @cached_property
     def power(self) -> float:
+        """The mean of the periodogram, which is about Var r. It is not the parameter "power", an exponent."""
         return float(np.average(self.data.values, weights=self.data.freedom))
 
     @cached_property
@@ -167,6 +175,7 @@ class Likelihood:
         means, widths = np.array(list(priors.values())).T
         nudges = np.vstack([np.zeros(means.size), _NUDGE * np.eye(means.size)])
         freedom = self.data.freedom.ravel()
+        # The log of a chi-squared mean with n degrees of freedom has about the bias -1 / n and the variance 2 / n.
         observed = np.log(self.data.values.ravel() / self.power + _FLOOR) + 1 / np.maximum(freedom, 1)
 
         def at(point: Array) -> tuple[float, Fit]:
@@ -174,22 +183,24 @@ class Likelihood:
             expected, derived = self.predict(hypothesis, values)
             logs = np.log(np.maximum(expected.reshape(len(nudges), -1) + _FLOOR, _FLOOR / 10))
             misfits = (logs - observed) * np.sqrt(freedom / 2)
-            # Neither may mend a misfit: a variance well below 0, or a decay far beyond what the drift showed.
+            # Penalties keep a fit from using a negative T, or a decay beyond twice that which stage 2 found.
             decay = np.exp(values.get("log_decay", np.full(len(nudges), -np.inf)))
             beyond = [
-                -derived[:, 2] - _LEEWAY,
+                -derived[:, _SENSOR] - _LEEWAY,
                 decay - _LEEWAY + 2 * math.log(np.clip(1 + self.residual.slope, 0.01, 1)),
             ]
             misfits = np.column_stack([misfits, *(3 * np.maximum(beyond, 0) / _LEEWAY)])
             if self.sensor:
-                misfits = np.column_stack([misfits, (derived[:, 2] * self.power - self.sensor[0]) / self.sensor[1]])
+                misfits = np.column_stack(
+                    [misfits, (derived[:, _SENSOR] * self.power - self.sensor[0]) / self.sensor[1]]
+                )
             misfits, derived = np.nan_to_num(misfits, nan=1e9, posinf=1e9), np.nan_to_num(derived)
             for rows in (misfits, derived):
                 rows[1:] = (rows[1:] - rows[0]) / _NUDGE
             stepper = hypothesis.stepper
             laplacian = np.sum((hypothesis.stride * self.spacing[0] / self.spacing) ** 2)
-            fewest = 2 * math.exp(min(derived[0, 0], 50)) * laplacian
-            stable = bool(stepper.theta or stepper.steps is None or fewest < 0.995 * stepper.steps)
+            fewest = 2 * math.exp(min(derived[0, _COURANT], 50)) * laplacian
+            stable = bool(stepper.theta or stepper.steps is None or fewest < _STABLE * stepper.steps)
             found = Fit(hypothesis, priors, point, misfits, derived, stable, self.spacing.size)
             return found.chi_squared + point @ point, found
 
@@ -201,8 +212,8 @@ class Likelihood:
                 curvature, gradient = slopes @ slopes.T + np.eye(means.size), slopes @ best.misfits[0] + best.point
                 step = np.linalg.lstsq(curvature + damping * np.diag(np.diag(curvature)), -gradient, rcond=1e-14)[0]
                 # What a linear model expects the step to save. A first step may well save three times that.
-                gain = -(2 * gradient + curvature @ step) @ step
-                if gain < 0.2 + 1e-3 * cost or (not damping and cost - (1.5 if done else 3) * gain > rival):
+                saving = -(2 * gradient + curvature @ step) @ step
+                if saving < 0.2 + 1e-3 * cost or (not damping and cost - (1.5 if done else 3) * saving > rival):
                     break
                 step /= max(1, np.abs(step * np.maximum(widths, 1)).max() / 1.5)
                 trial = at(np.clip(best.point + step, -_FURTHEST, _FURTHEST))

@@ -32,8 +32,11 @@ from sherate.model.noise import Noise, Riesz, ShortRange
 
 LEAST_SITES, LEAST_FRAMES = 8, 3
 _EVEN = 0.01  # of a spacing: sites nearer than this to an even grid are taken to lie on it
-_SUGGESTIVE, _CONFIRMED = 1e-3, 0.05  # p-values
-_INDISTINGUISHABLE, _EVIDENT = -3.0, 12.0  # log likelihood ratios
+# p-values of a constant sigma: a note is due when it fails over the whole record, but not within regions.
+_SUGGESTIVE, _CONFIRMED = 1e-3, 0.05
+# Log likelihood ratios for an interleaved field: above the first it gets a note, and above the second it is rejected.
+_INDISTINGUISHABLE, _EVIDENT = -3.0, 12.0
+_ON_LIMIT = 0.499  # explicit Euler is stable up to dim * c = 1/2; this allows for rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +115,14 @@ _REMEDY = "simulate with an odd stride or a shorter step."
 
 
 def _recorded_interleaving(field: Field) -> list[Finding]:
+    """A simulated field records its step and its stride, so it needs no statistical test."""
     made = field.provenance
     if made is None or made.stride % 2 or not made.additive_model.noise.independent:
         return []
     courant = (made.additive_model.operator.heat_diffusivity or 0) * made.dt * (made.stride / field.dx) ** 2
-    return [Finding("off the stability limit", field.dim * courant, 0.499, f"It was made by {_INTERLEAVED}; {_REMEDY}")]
+    return [
+        Finding("off the stability limit", field.dim * courant, _ON_LIMIT, f"It was made by {_INTERLEAVED}; {_REMEDY}")
+    ]
 
 
 def _uneven_positions(field: Field) -> Array | None:

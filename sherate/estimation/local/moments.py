@@ -1,7 +1,7 @@
 """Stage 4, binned moments: one pass over the whole field, which sums powers of r in bins of z.
 
-It also counts the mixing matrix M, with which  E[r^2 given class i] = sum_j M_ij f(y_j) + the sensor's part,  where
-f is sigma^2 dt / a cell's volume. The values y_j that are drawn depend on r, but their frequencies in a class do not:
+It also counts the mixing matrix M, with which  E[r^2 given class i] = sum_j M_ij v(y_j) + the sensor's part,  where
+v is sigma^2 dt / a cell's volume. The values y_j that are drawn depend on r, but their frequencies in a class do not:
 the classes are instruments. Where a sensor's noise would tie z to r, the z of the frame before takes its place.
 """
 
@@ -24,11 +24,13 @@ from sherate.estimation.local.screening import Screen
 from sherate.model.field import Field
 from sherate.numerics.jit import kernel
 
-BINS, _TIMES, _LOOKUP = 512, 64, 8192
+BINS = 512  # of z
+_TIMES = 64  # parts of the record that are summed separately
+_LOOKUP = 8192  # entries of an even table, which finds a value's bin without a search
 ZONES = {1: (8, 8), 2: (3, 3), 3: (2, 2)}  # along each axis: so many zones, each counted in so many parts
-_VALUES_A_PIECE = 2**23
+_VALUES_A_PIECE = 2**23  # short paths are counted together, up to about so many values for one thread
 _FEW_PATHS = 4  # up to so many simulated paths are laid end to end in time, as measured ones are, and so are compared
-_CONTRASTS = 4
+_CONTRASTS = 4  # the smoothest contrasts between classes, on which an inflation of variance is measured
 
 
 def bin_marks(values: Array, extremes: Array) -> Array:
@@ -136,6 +138,7 @@ class Binning:
 
     def count_field(self, field: Field, start: int, threads: int | None) -> Moments:
         together = math.ceil(_VALUES_A_PIECE / (field.frames * self.zones.size))
+        end_to_end = field.paths <= (_FEW_PATHS if field.provenance else COMPARED_PATHS)
         with track("Residuals", field.paths * field.frames) as advance:
 
             def pieces(first: int) -> Iterable[tuple[Array, Array]]:
@@ -148,12 +151,7 @@ class Binning:
                         )
                         done += len(block)
                         when = (np.arange(done - len(frames), done) - start) / (field.frames - start)
-                        yield (
-                            frames,
-                            (path + when) / field.paths
-                            if field.paths <= (_FEW_PATHS if field.provenance else COMPARED_PATHS)
-                            else when,
-                        )
+                        yield frames, (path + when) / field.paths if end_to_end else when
                         advance(len(block))
 
             parts = map_in_order(lambda first: self.count(pieces(first)), range(0, field.paths, together), threads)
@@ -286,6 +284,10 @@ def _add(
     by_zone: Array,
     mixing: Array,
 ) -> int:
+    """Add each residual to the sums of `Moments`, but for a wild one, whose square passes its bin's limit.
+
+    The residuals take the flat offsets `drawn` in rotation. `turn` is the place in it, and is returned.
+    """
     low, high, sites = edges[0], edges[-1], r.shape[1]
     density, top = (lookup.size - 1e-6) / (high - low), np.uint64(edges.size - 2)
 

@@ -40,10 +40,12 @@ class Periodogram:
         The wavenumbers at which `expected` takes a covariance. Their mirror images are implied.
     centre, coverage
         The mean of z, with the weights that the tiles had; and the weight of each site along x.
-    starts, pairs, persistence, to_bins
-        For uneven sensors: where the tiles begin; the weight of each pair of a tile's sites, [tile, lag, site, site],
-        at the lags 0, 1 and 2; each lag's weight over that of the one of those three that stands for it; and the map
-        [bin, h] from offsets to bins.
+    starts, pairs : [tile] and [tile, lag, site, site]
+        For uneven sensors: where the tiles begin, and the weight of each pair of their sites at the lags 0, 1 and 2.
+    persistence : [lag]
+        For uneven sensors: A(0, l) / A(0, min(l, 2)), which extends `pairs` to the longer lags.
+    to_bins : [bin, h]
+        The mean of exp(-i k h) over each bin.
     """
 
     values: Array
@@ -104,6 +106,8 @@ def periodogram(
         tiles = views[np.ix_([t for run, t in stretches if run == n], *starts)]
         return np.asarray(tiles.reshape(-1, *tiles.shape[dim + 1 :]))
 
+    # Sum the tiles' periodograms, `power`, and those of their tapered patterns of known values, which give A. Padding
+    # keeps A from wrapping round. `sums` are the weighted totals of r^2, r^4, z and 1.
     padded = [2 * size for size in tile_shape]
     power, pairs = np.zeros((*tile_shape[:-1], widths[-1] // 2 + 1)), np.zeros((*padded[:-1], widths[-1] + 1))
     whole, count, sums, by_site = (
@@ -135,7 +139,7 @@ def periodogram(
         raise InputError("Too few inner sites are known in frames running; give a larger field, or fewer gaps.")
     complete = even and pairs.max() == 0
     pairs += whole * _power(np.broadcast_to(taper, (1, *tile_shape)).astype(float), np.ones(1), padded)
-    window = fft.irfftn(pairs, padded)[:frames]
+    window = fft.irfftn(pairs, padded)[:frames]  # A, as [l, h, ...]
     power, by_site, window = (one / window.flat[0] for one in (power, by_site, window))
 
     # The bins. rfftn leaves out mirror images, except in the planes at the two ends of its last axis.
@@ -158,6 +162,8 @@ def periodogram(
     independent = count / overlap / max(1, count * sums[1] / sums[0] ** 2 / 3)
     freedom = independent / math.prod(tile_shape) * np.outer(reduce(np.kron, [c.sum(1) for c in cells]), bands.sum(1))
 
+    # E I as two matrices: from modes to offsets h, times A, to bins; and then from lags to bands. Complex numbers are
+    # viewed as pairs of reals, so that a real product also takes the real part that the mirror images leave.
     sizes = [2 * math.ceil(0.75 * size) for size in widths]
     grid = [2 * np.pi * (np.arange(size) + 0.5) / size - np.pi for size in sizes]
     grid[-1] = grid[-1][sizes[-1] // 2 :]
@@ -198,6 +204,7 @@ def _starts(size: int, width: int, step: float) -> Array:
 
 
 def _power(tiles: Array, weights: Array, shape: list[int]) -> Array:
+    """The weighted sum of the tiles' squared Fourier transforms, each padded to `shape`."""
     modes = fft.rfftn(tiles, shape, axes=range(1, tiles.ndim))
     return np.asarray(np.tensordot(weights, modes.real**2 + modes.imag**2, 1), float)
 

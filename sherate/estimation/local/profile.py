@@ -57,6 +57,7 @@ def fit_profile(selection: Selection, inner: slice, of_zone: Callable[[slice], L
         return legendre.legvander((2 * np.clip(x, first, stop - 1) - first - stop) / (stop - first), degree)
 
     def regress(degree: int) -> tuple[float, Array, Array]:
+        """Chi-squared, the coefficients, and a root of their covariance."""
         design = basis(centres, degree) / errors[:, None]
         inverse = np.linalg.pinv(design)
         return (
@@ -65,6 +66,7 @@ def fit_profile(selection: Selection, inner: slice, of_zone: Callable[[slice], L
             inverse,
         )
 
+    # A strict penalty decides whether there is a profile. Akaike's milder one may then raise its degree.
     degree = min(range(min(_MOST_DEGREE, len(rows) - 2) + 1), key=lambda degree: regress(degree)[0] + _PRICE * degree)
     if degree == 0:
         return None

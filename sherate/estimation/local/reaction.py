@@ -20,18 +20,19 @@ from sherate.estimation.local.equations import true_mixing, usable_classes
 from sherate.estimation.local.moments import BINS, Binning, Moments
 
 _P_VALUE = 1e-4  # below which a reaction is reported
-_TESTS, _NODES = 12, 16
+_TESTS, _NODES = 12, 16  # the test functions psi, and the nodes of the spline for f
 
 
 def fit_reaction(moments: Moments, binning: Binning, calibration: Calibration) -> Curve | None:
     """f dt as a function of y, or None unless the data show one."""
-    found, residual = binning.response, binning.residual
+    response, residual = binning.response, binning.residual
     classes = usable_classes(moments, calibration)
-    mixing, sensed = true_mixing(classes, moments, found, calibration)
+    mixing, sensed = true_mixing(classes, moments, response, calibration)
     mixing, y, count = mixing / classes.gain[:, None], classes.y, classes.count
 
     places = np.interp(y, moments.centres, np.arange(BINS))
     places = (places - places[0] + 1) / (np.ptp(places) + 2)
+    # Each psi is a sine that vanishes at both ends, as Stein's lemma needs, over a smooth fit of Var r, as a weight.
     variance = np.exp(
         np.polynomial.Chebyshev.fit(places, np.log(classes.square + 0.05 * classes.square.mean()), min(4, y.size - 1))(
             places
@@ -48,15 +49,16 @@ def fit_reaction(moments: Moments, binning: Binning, calibration: Calibration) -
         return np.asarray(tests @ (count * means) - np.gradient(tests, y, axis=1) @ (count * kappa))
 
     taps = residual.typical_taps
-    shared, own = residual.white_moments
-    sums = unexplained(classes.drift, found.memory[0, int(binning.older)], -shared)
+    in_zz, in_zy = residual.white_moments
+    sums = unexplained(classes.drift, response.memory[0, int(binning.older)], -in_zz)
     # P spreads heat a little more or less than the equation does, which gives r a mean where the field keeps a bend.
-    bends = unexplained(classes.smoothing, found.memory[1, int(binning.older)], shared - own)
+    bends = unexplained(classes.smoothing, response.memory[1, int(binning.older)], in_zz - in_zy)
     spread = taps @ np.sum((residual.offsets - taps @ residual.offsets) ** 2, axis=1) / (2 * residual.source.ndim)
     mismatch = (
         min(1, abs(math.exp(calibration.selection["log_courant"]) / max(spread, 1e-3) - 1)) + calibration.shifts.std()
     )
     clipping = np.interp(y, *calibration.clipped) * np.sqrt(classes.square)
+    # What may move the sums without a reaction: an error in Stein's term, those bends, saturation, and the source.
     allowances = np.array(
         [
             UNSURE * (tests @ (count * classes.drift) - sums),

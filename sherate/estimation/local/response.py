@@ -18,13 +18,15 @@ from sherate.estimation.local.selection import Selection
 from sherate.estimation.local.spectrum import Theory, aliases
 
 _SITES = {1: 128, 2: 20, 3: 8}  # along each axis of the torus on which K is worked out
-_AGES, _EARLIER_FRAMES, _DRAWS = 24, 2, 1024
-_LEAST_ALLOWANCE = 0.15
+_AGES = 24  # times within a frame at which K is worked out
+_EARLIER_FRAMES = 2  # whose noise is still in r, because P is not the exact propagator
+_DRAWS = 1024  # quantiles of K^2, which the residuals take in turn
+_LEAST_ALLOWANCE = 0.15  # of the blur's correction, which is only of first order
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """E r^2 = gain * (the mean of sigma^2 dt / a cell's volume over the values drawn) + sensor_gain * T.
+    """E r^2 = gain * (the mean of v over the values drawn) + sensor_gain * T.
 
     Attributes
     ----------
@@ -39,11 +41,11 @@ class Response:
     hidden
         The variance of u that the sensor averages away, over the variance of r without the sensor's part.
     timing
-        How unsure it is when in a frame sigma is felt: one standard error of the variance that this adds to the values
-        drawn, likewise.
+        The number of steps in a frame is uncertain, and with it the time at which the scheme evaluates sigma. This is
+        one standard error of the variance that this adds to the values drawn, on the same scale as `hidden`.
     memory : [2, 2]
-        The covariances of y(t + 1) - z - f dt and of z - y, with z and with the z of the frame before, likewise.
-        The first two are 0 if P is the best predictor.
+        The covariances of y(t + 1) - z - f dt and of z - y, with z and with the z of the frame before, on that
+        scale too. The first two are 0 if P is the best predictor.
     """
 
     gain: Array
@@ -77,6 +79,7 @@ def response(selection: Selection, residual: Residual, shifts: Array, lag: int =
         weights = np.array([np.interp(shifts, tried, one) for one in np.eye(tried.size)]).T
         return np.asarray(np.maximum(np.sum(table * weights, 1), 1e-300))
 
+    # The spectrum gave the gain of the one-frame residual, averaged over the sites. Scale it to this one at each site.
     own, usual = (
         variances(residual, lag),
         variances(likelihood.residual, 1)[likelihood.residual.inner[0]] @ likelihood.data.coverage,
@@ -88,13 +91,13 @@ def response(selection: Selection, residual: Residual, shifts: Array, lag: int =
     later, timing = _later_share(selection)
     draws, allowance, age = _footprint(theory, residual, lag, later)
     offsets, repeats = np.unique(draws, axis=0, return_counts=True)
-    first, second = (
+    first, second = (  # the Fourier transform of the draws from each frame
         repeats * (offsets[:, 0] == frame) / len(draws) @ np.exp(1j * offsets[:, 1:] @ k) for frame in (0, 1)
     )
-    decay, own, square = lag * theory.decay.item(), symbols.conj().mean(0), np.mean(abs(symbols) ** 2, axis=0)
+    decay, adjoint, square = lag * theory.decay.item(), symbols.conj().mean(0), np.mean(abs(symbols) ** 2, axis=0)
     now, after = covariances[[0, lag], middle], covariances[[lag, 2 * lag], middle]
     memory = np.array(
-        [after @ (own * (1 + decay * second)) + now @ (decay * first * own - square), now @ (square - own)]
+        [after @ (adjoint * (1 + decay * second)) + now @ (decay * first * adjoint - square), now @ (square - adjoint)]
     )
     gain, sensor_gain = (np.array(np.broadcast_to(one, residual.source.shape)) for one in (gain, residual.sensor_gain))
     allowance *= 1 if even else 2  # the draws take no account of uneven positions
@@ -111,12 +114,12 @@ def _later_share(selection: Selection) -> tuple[float, float]:
     """
     fits = selection.fits[:40]
     scores = np.array([fit.posterior(selection.dispersion).score for fit in fits])
-    shares = np.array(
+    delays = np.array(
         [(1 - 1 / selection.likelihood.theory(fit.hypothesis, fit.values).steps.item()) / 2 for fit in fits]
     )
     weights = np.exp(np.maximum(scores - scores.max(), -200) / 2)
-    mean = np.average(shares, weights=weights)
-    return float(mean - shares[0]), math.sqrt(np.average((shares - mean) ** 2, weights=weights))
+    mean = np.average(delays, weights=weights)
+    return float(mean - delays[0]), math.sqrt(np.average((delays - mean) ** 2, weights=weights))
 
 
 def _footprint(theory: Theory, residual: Residual, lag: int, delay: float) -> tuple[Array, float, float]:
@@ -137,9 +140,11 @@ def _footprint(theory: Theory, residual: Residual, lag: int, delay: float) -> tu
         plain, coloured = (fft.fftn(one.reshape(-1, *shape), axes=space).real for one in (modes, modes * colour))
         return np.asarray(lengths[:, None] * np.maximum(plain * coloured, 0).reshape(len(modes), -1))
 
+    # In each mode, noise from j steps before the later frame enters r as F^j, `fresh`. Noise from before the earlier
+    # frame enters times F^n - P. The weight of each time is shared between the two frames by linear interpolation.
     carried, new = factor**steps, squared(fresh)
-    missed = carried - min(1, 1 + residual.slope) * residual.symbol(k).ravel()
-    older = sum(squared(missed * carried**n * fresh).sum(0) for n in range(_EARLIER_FRAMES))
+    unpredicted = carried - min(1, 1 + residual.slope) * residual.symbol(k).ravel()
+    older = sum(squared(unpredicted * carried**n * fresh).sum(0) for n in range(_EARLIER_FRAMES))
     later = np.clip((steps - 1 - ages) / steps + delay / lag, 0, 1)
     shares = np.array([(1 - later) @ new + older, later @ new]).reshape(2, *shape)
     # A site between two that are seen is shared between them. That suits a rough field, and blurs a steep one more.

@@ -13,8 +13,8 @@ from sherate._util.progress import track
 from sherate.model.field import Field
 from sherate.numerics.jit import kernel
 
-_VALUES = 2**22
-_RUN_FRAMES = 17, 513
+_VALUES = 2**22  # in the sample; this bounds the memory and the time of stages 1 to 3
+_RUN_FRAMES = 17, 513  # the range of a run's greatest length, which is the shorter the larger a frame is
 _LEAST_PATHS = 4
 COMPARED_PATHS = 16  # up to so many measured paths or records are each looked at by themselves
 _SETTLED = 1.4  # the factor within which the roughness of a settled field stays
@@ -44,9 +44,8 @@ def draw_sample(field: Field, threads: int | None = None) -> Sample:
     times = list(pairwise(edges.tolist()))
     count = min(len(times) * paths, math.ceil(len(times) * _VALUES / a_path))
     chosen = [(n % paths, *times[(2 * n + 1) * len(times) // (2 * count)]) for n in range(count)]
-    read_paths = range(paths)
 
-    with track("Sampling", len(read_paths) * field.frames) as advance:
+    with track("Sampling", paths * field.frames) as advance:
 
         def read(path: int) -> tuple[list[Array], Array, Array]:
             wanted = [(first, stop) for owner, first, stop in chosen if owner == path]
@@ -63,7 +62,7 @@ def draw_sample(field: Field, threads: int | None = None) -> Sample:
                 advance(len(block))
             return runs, sums, extremes
 
-        runs, sums, extremes = zip(*map_in_order(read, read_paths, threads), strict=True)
+        runs, sums, extremes = zip(*map_in_order(read, range(paths), threads), strict=True)
     known = [run for part in runs for run in part if not np.isnan(run).all()]
     return Sample(known, start, np.sum(sums, axis=0), np.array([np.min(extremes), np.max(extremes)]))
 
@@ -73,7 +72,7 @@ def thinned(arrays: Sequence[Array], size: int) -> Array:
     step = max(1, sum(array.size for array in arrays) // size)
     while math.gcd(step, arrays[0][0].size) > 1:  # so that every site gets its turn
         step += 1
-    return np.concatenate([array.ravel()[::step] for array in arrays] or [np.empty(0)])
+    return np.concatenate([array.ravel()[::step] for array in arrays])
 
 
 def settling_time(field: Field) -> int:
@@ -108,6 +107,7 @@ def _settling(field: Field, path: int, left: int) -> tuple[int, int]:
 
 @kernel
 def _add_by_site(frames: Array, thirds: Array, sums: Array, extremes: Array) -> None:
+    """Update `Sample.sums` and `extremes`. `thirds` says where each frame lies, and is negative for a dropped one."""
     for t in range(len(frames)):
         if thirds[t] >= 0:
             count, total, frame = sums[thirds[t], 0], sums[thirds[t], 1], frames[t]

@@ -17,7 +17,7 @@ from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate.estimation.local.sample import Sample, thinned
 
-_LEAST_LEVELS = 12
+_LEAST_LEVELS = 12  # different values of u; an array with fewer is likelier a mask or labels than a field
 _DEAD_FRAMES, _MOST_DEAD = 32, 0.2  # where more sites than this share stand still, the field itself does
 _PILE = 10, 3  # saturation: the extreme value occurs so many times, and so many times as often as the next
 _WILD = 10  # standard deviations of an increment
@@ -48,9 +48,10 @@ class Variance:
 
 @dataclass(frozen=True, eq=False)
 class Offsets:
-    """Wiener's estimate of fixed offsets, in the units of y. Its smooth part, below the `corner` L0, is not known.
+    """Wiener's estimate of fixed offsets, in the units of y.
 
-    That part has the variance `unknown`, from about `unknown_modes` modes.
+    In the modes on which -Laplacian is below `corner`, offsets cannot be told from a smooth profile of u. That part of
+    them has the variance `unknown`, from about `unknown_modes` modes.
     """
 
     values: Array
@@ -180,8 +181,9 @@ def _offsets(means: Array) -> Offsets | None:
     along = [4 * np.sin(np.pi / 2 * np.arange(size) / size) ** 2 for size in missing.shape]
     laplacian = np.asarray(sum(np.meshgrid(*along, indexing="ij", sparse=True)))
     rough = laplacian > np.median(laplacian)
+    # An F test on the rough modes: without offsets, the sum and the difference of two distant means have one variance.
     lasting, passing = (first + last)[rough] ** 2 / 4, (first - last)[rough] ** 2 / 4 + 1e-30
-    freedom = min(passing.size, 3 * passing.sum() ** 2 / np.sum(passing**2))
+    freedom = min(passing.size, 3 * passing.sum() ** 2 / np.sum(passing**2))  # Satterthwaite's
     ratio = lasting.sum() / passing.sum()
     if ratio < _LASTING or special.fdtrc(freedom, freedom, ratio) > _CHANCE or lasting.mean() < 1e-3:
         return None

@@ -10,13 +10,16 @@ from dataclasses import replace
 import numpy as np
 
 from sherate.estimation.local.hypotheses import EXACT, EXPLICIT, IMPLICIT, OPTIONS, STEPPERS, Hypothesis
-from sherate.estimation.local.likelihood import HOPELESS, Fit, Likelihood
+from sherate.estimation.local.likelihood import DERIVED, HOPELESS, Fit, Likelihood
 
 _STRIDES = {1: (1, 2, 3, 4, 8, 16), 2: (1, 2, 3, 4), 3: (1, 2)}
 _USUAL = 0.8  # chi-squared a bin under the right hypothesis, at most: overlapping tiles make a lone bin steadier
 _COUNTED_STEPS = 20  # below this, the data may tell one whole number of steps from the next
 _EXPANDED = 2  # the search ends when it has tried every neighbour of so many of the best hypotheses
 _NEAR_MISS = 5.0  # in log evidence: Riesz noise that comes so near the best is searched further
+# Explicit Euler needs 2 dim c stride^2 steps a frame. The fitted c shifts with the scheme, so that is applied loosely.
+_LEAST_ON_LIMIT = 0.6  # steps needed, from which a scheme on its stability limit is tried
+_MOST_SHORTFALL = 1.6  # steps needed over steps taken, up to which a fixed number is tried
 _NEARLY_WHITE = {"log_length": -1.0, "power": 0.1}  # where another kind of noise starts
 
 
@@ -118,15 +121,16 @@ def _neighbours(fit: Fit, likelihood: Likelihood, noises: Sequence[str]) -> Iter
     candidates.append(replace(base, stepper=EXPLICIT, options=base.options | {"exposure"}))
     extras = {"common"}, {"spectral"}, {"exposure"}, {"spectral", "exposure"}
     candidates += [Hypothesis(EXACT, 1, noises[0], plain - {"decay"} | extra) for extra in extras]
-    return (other for other in candidates if _is_possible(other, math.exp(fit.derived[0, 0]), dim))
+    courant = math.exp(fit.derived[0, DERIVED.index("log_courant")])
+    return (other for other in candidates if _is_possible(other, courant, dim))
 
 
 def _is_possible(hypothesis: Hypothesis, courant: float, dim: int) -> bool:
     """Whether it makes sense, and could have run at about this Courant number."""
     stepper, options, fewest = hypothesis.stepper, hypothesis.options, 2 * dim * courant * hypothesis.stride**2
     return not (
-        (stepper.theta == 0 and (fewest > 1.6 * (stepper.steps or math.inf) or "spectral" in options))
-        or (stepper.on_limit and (dim > 1 or hypothesis.stride % 2 == 0 or fewest < 0.6))
+        (stepper.theta == 0 and (fewest > _MOST_SHORTFALL * (stepper.steps or math.inf) or "spectral" in options))
+        or (stepper.on_limit and (dim > 1 or hypothesis.stride % 2 == 0 or fewest < _LEAST_ON_LIMIT))
         or (stepper.steps == 1 and "exposure" in options)
         or (hypothesis.stride == 1 and "pixels" in options)
         or (dim == 1 and "matrix" in options)

@@ -60,8 +60,9 @@ def select(likelihood: Likelihood, noises: Sequence[str], seeds: Sequence[Fit] =
     fits, dispersion = search(likelihood, noises, seeds)
     posteriors = [fit.posterior(dispersion) for fit in fits]
     shares = special.softmax(np.maximum([one.score - posteriors[0].score for one in posteriors], -200))
-    # sigma^2 means another thing for Riesz noise, and a trace of a sensor that is probably absent would swamp it where
-    # it is small. So one side of each of these questions decides, and the other only widens the errors.
+    # Two questions are decided before the mean is taken. Is the noise Riesz? Then sigma^2 has other units. Has the
+    # sensor any noise? A spurious trace of it would dominate where sigma is small. The mean is over the hypotheses on
+    # the likelier side of both, `kept`; the others, with their `shares`, only widen the covariance.
     riesz, sensed = np.array([(is_riesz(fit), "sensor" in fit.priors) for fit in fits]).T
     other_kind = riesz != (shares @ riesz > 0.5)
     doubt, kept = float(shares @ other_kind), shares * ~other_kind
@@ -70,6 +71,7 @@ def select(likelihood: Likelihood, noises: Sequence[str], seeds: Sequence[Fit] =
 
     derived, best = np.array([fit.derived[0] for fit in fits]), fits[int(np.argmax(kept))]
     unmeasured = np.array(["log_length" not in fit.priors for fit in fits])
+    # Other kinds of noise have no length, and must not pull its mean towards log l = 0.
     derived[unmeasured, DERIVED.index("log_length")] = best.values.get("log_length", 0.0)
     mean, covariance = np.average(derived, 0, kept), np.zeros((len(DERIVED), len(DERIVED)))
     for share, posterior, apart in zip(shares, posteriors, derived - mean, strict=True):
@@ -80,7 +82,7 @@ def select(likelihood: Likelihood, noises: Sequence[str], seeds: Sequence[Fit] =
         covariance += max(0, 1 / 3 - doubt) * np.outer(apart, apart)
     departure = math.sqrt(np.average([fit.departure**2 for fit in fits], weights=kept))
     covariance += _unseen_variance(likelihood, best, departure) * np.diag(np.arange(len(DERIVED)) < 2)
-    if "power" in best.priors:
+    if "power" in best.priors:  # an error in beta moves the rest along their regression on it
         power = DERIVED.index("power")
         along = covariance[power] / covariance[power, power] * _BETA_ALLOWANCE
         covariance += np.outer(along, along)

@@ -21,11 +21,13 @@ from sherate.estimation.local.drift import Residual
 from sherate.estimation.local.sample import thinned
 from sherate.numerics.jit import kernel
 
-_CLASSES, _GROUPS, _LEAST_POINTS = 16, 16, 8000
+_CLASSES, _LEAST_POINTS = 16, 8000
+_GROUPS = 16  # of frames, whose scatter gives the covariance of m
 _CLEAR = 6.0  # standard errors by which sigma must vary
-_PROBABLE = 0.8  # for a slope to be used
+_PROBABLE = 0.8  # the posterior probability from which a slope is used
 _FILTERS_DIFFER = 0.015  # each filter averages sigma^2 over a slightly different neighbourhood
-_FILTERS = [[1]], [[1, -1]], [[1, -2, 1]], [[1], [-1]]  # [time, site]
+# As [time, site]: r itself, its first and second differences in space, and its difference in time.
+_FILTERS = [[1]], [[1, -1]], [[1, -2, 1]], [[1], [-1]]
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,8 @@ class Contrast:
         """Add the slope to what the spectrum found, if the data show one."""
         column = self.y - self.y.mean() + (self.y.mean() - centre) * (self.signal - 1)
         (slope,), covariance = self._regress([column], self.sensed - mean * (1 - self.signal))
-        (lever,), _ = self._regress([column], 1 - self.signal)
-        slope_error = math.sqrt(covariance[0, 0] + lever**2 * (error**2 + self.bias**2))
+        (per_mean,), _ = self._regress([column], 1 - self.signal)  # how far an error in `mean` moves the slope
+        slope_error = math.sqrt(covariance[0, 0] + per_mean**2 * (error**2 + self.bias**2))
         # Spike and slab: as likely as not there is no slope, and otherwise T doubles over the classes' range.
         slab = mean / np.ptp(self.y)
         kept = slab**2 / (slab**2 + slope_error**2)
@@ -81,6 +83,7 @@ class Contrast:
         return SensorNoise(mean, error, float(found), math.sqrt(variance), centre)
 
     def _regress(self, columns: list[Array], values: Array) -> tuple[Array, Array]:
+        """Weighted least squares with `reacting` as a nuisance: the coefficients of `columns`, and their covariance."""
         design = np.column_stack([*columns, self.reacting]) / self.errors[:, None]
         covariance = np.linalg.pinv(design.T @ design)
         weights = covariance @ design.T @ (values / self.errors)
@@ -107,7 +110,7 @@ def contrast(residual: Residual, predicted: list[Array], residuals: list[Array])
     covariance = np.einsum("gci,gcj->ij", apart, apart) / count.size / (1 - 1 / np.sum(sums[..., 0].sum(1) > 0) + 1e-3)
     targets = np.array([_white_squares(residual), squares.mean(0)])
     solved = np.linalg.pinv(covariance) @ targets.T
-    weights = solved @ np.linalg.pinv(targets @ solved)
+    weights = solved @ np.linalg.pinv(targets @ solved)  # the columns q and s, by generalised least squares
     errors = np.sqrt(np.abs(np.diag(weights.T @ covariance @ weights)) + 1e-30) * (size / np.sqrt(count))[:, None]
     bias = _FILTERS_DIFFER * np.maximum(weights[:, 0], 0) @ targets[1]
     slopes = residual.mean.deriv()(np.clip(y, *residual.mean.domain))
@@ -132,6 +135,7 @@ def _white_squares(residual: Residual) -> Array:
 
 @kernel
 def _add_squares(z: Array, r: Array, edges: Array, first: int, sums: Array) -> None:
+    """Add 1, z and the square of each of the `_FILTERS` to `sums` [group, class]. `first` numbers the first frame."""
     for t in range(1, len(r) - 1):
         group = sums[(first + t) // 2 % len(sums)]
         for line in range(r.shape[1]):

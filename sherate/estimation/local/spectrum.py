@@ -3,15 +3,34 @@
 Whatever sigma(u) is, the covariances of the field are those of the linear equation with sigma^2 replaced by its mean,
 because the noise is a martingale. So each Fourier mode is an autoregression. Lengths are in observed cells and times in
 frames, so the diffusivity is c = a dt / dx^2. A mode k decays at the rate c k^2, and a theta scheme with n steps a
-frame, z = rate / n, multiplies it at each step by
+frame, q = rate / n, multiplies it at each step by
 
-    F = (1 - (1 - theta) z) / (1 + theta z),   and its variance is   V = level N(k) / (n |1 + theta z|^2 (1 - |F|^2)).
+    F = (1 - (1 - theta) q) / (1 + theta q),   and its variance is   V = level N(k) / (n |1 + theta q|^2 (1 - |F|^2)).
 
 N is the noise's spectrum: 1, exp(-l^2 k^2 / 2) or a power of k. At a lag of l frames, C(l) = V F^(n l).
 The sensor averages over its pixel and its exposure, sees one site in `stride`, which folds the modes together, and adds
 white noise. Then r has the covariance (1 + |P|^2) C(l) - P C(l - 1) - conj(P) C(l + 1).
 
 All schemes agree as k -> 0. At the finest scales they differ by tens of percent, and a file does not name its own.
+
+A hypothesis has some of these parameters, and lacks the effects of the others. A *case* is one set of their values.
+
+    log_courant, shift    log c, and what a zone adds to it
+    log_level, sensor     log level, and T, both relative to the periodogram's mean
+    log_steps             the log of how far an unknown n lies above its least value (`Theory.steps`)
+    log_decay             the log of a linear reaction's rate d, which takes d / (n (1 + theta q)) off F
+    drift_i               the speed along axis i, which makes the rate complex
+    matrix_ij             the diffusivity over the mean of its diagonal, less the identity
+    log_length, halo      short-range noise: log l, and a logit for the share of its variance at the length l / sqrt(2)
+    power, cells          Riesz noise: N = |k|^-power with power = dim - beta, and how far it is averaged over cells
+    exposure              an angle, whose squared sine is the share of a frame over which the sensor averages
+    noise_i, rate_i       the coefficients of fineness^i in log N and in log rate (`Theory.fineness`)
+    nugget, uniform       further noise that scales with sigma^2: white in y, or the same at every site in r
+    first                 the lag of one frame counts as 1 - first frames
+    common_i              the spectrum of flicker, in band i of the frequencies
+    log_grain             the log of the length over which the sensor's noise is correlated
+    persistence           the artanh of that noise's correlation from frame to frame
+    order                 the rate goes as |k|^(2 + order)
 """
 
 import itertools
@@ -29,7 +48,9 @@ from sherate.numerics.jit import kernel
 
 Values = Mapping[str, Array]  # each parameter's value in every case, [case, 1, 1]
 
-_DAMPING = 5e-4  # a frame: on the stability limit the checkerboard mode never settles, but no record is endless
+# On the stability limit the checkerboard mode has |F| = 1, and so no stationary variance. In a finite record its
+# variance is finite, so it is given this rate of decay.
+_DAMPING = 5e-4
 _MOST_HALO = 0.25  # of the variance of short-range noise
 
 
@@ -59,7 +80,7 @@ class Theory:
     def matrix(self, i: int, j: int) -> Array:
         """An entry of the diffusivity, over the mean of its diagonal."""
         last = self.aspect.size - 1
-        if i == j == last:
+        if i == j == last:  # the trace is fixed; no parameter is called "none", so that reads as 0 in every case
             return np.asarray(1 - sum((self[f"matrix_{n}{n}"] for n in range(last)), self["none"]))
         return np.asarray((i == j) + self[f"matrix_{min(i, j)}{max(i, j)}"])
 
@@ -70,6 +91,7 @@ class Theory:
 
     @cached_property
     def steps(self) -> Array:
+        """n. An unknown one is above 2, and for explicit Euler above `fewest_steps`."""
         stepper = self.hypothesis.stepper
         if stepper.steps is not None:
             return np.full_like(self.courant, stepper.steps)
@@ -88,6 +110,7 @@ class Theory:
     def rate(self, k: Array) -> Array:
         """The rate at which each mode k [axis, alias, mode] decays; complex if it also drifts."""
         stride, aspect, options = self.hypothesis.stride, self.aspect[:, None, None], self.hypothesis.options
+        # The symbols of the centred first and second differences on the solver's lattice.
         first, second = (k, k) if "spectral" in options else (s * np.sin(k / s) for s in (stride, 2 * stride))
         first, second = first * aspect, (second * aspect) ** 2
         rate = second.sum(0)
@@ -107,9 +130,9 @@ class Theory:
 
     def step(self, k: Array) -> tuple[Array, Array]:
         """F, and the factor on a step's noise. A reaction's decay is taken explicitly, as most solvers take it."""
-        z = self.rate(k) / self.steps
-        gain = 1 / (1 + theta * z) if (theta := self.hypothesis.stepper.theta) else np.ones((1, 1, 1))
-        return 1 - (z + self.decay / self.steps) * gain, gain
+        q = self.rate(k) / self.steps
+        gain = 1 / (1 + theta * q) if (theta := self.hypothesis.stepper.theta) else np.ones((1, 1, 1))
+        return 1 - (q + self.decay / self.steps) * gain, gain
 
     def noise(self, k: Array) -> Array:
         """level N(k)."""
@@ -160,13 +183,16 @@ class Theory:
         now, later = seen, seen * carried
         if "first" in self.values:  # the first lag, which a camera most easily disturbs, counts for less than a frame
             later = seen * carried ** (1 - np.minimum(self["first"], 0.9))
-        if "exposure" in self.values:  # the mean of m steps
+        if "exposure" in self.values:
+            # The mean of m steps, with D = m (1 - F):
+            #   C(0) = V ((1 + F) / D - 2 F (1 - F^m) / D^2),   C(1) = V (1 - F^m)^2 F^(n - m + 1) / D^2.
             m, signed = 1 + self.exposure * (steps - 1), np.where(flips, -size, size)
             lost = -np.expm1(m * log_size)
             now = now * np.maximum((1 + signed) / (m * (1 - signed)) - 2 * signed * lost / (m * (1 - signed)) ** 2, 0)
             slow = m * (1 - signed) < 1e-4  # there the two terms cancel
             now = np.where(slow, seen * (1 + (m * m - 1) / (3 * m) * log_size), now)
             later = seen * (lost / (m * (1 - signed))) ** 2 * np.exp(np.maximum((steps - m + 1) * log_size, -200))
+        # The phase of F^n: a sign where F < 0 and n is odd, and the rotation that a drift gives.
         turn = np.where(flips, -1.0, 1.0) if stepper.odd or (stepper.steps or 0) % 2 else np.ones((1, 1))
         if np.iscomplexobj(factor):
             turn = turn * np.exp(1j * steps * np.angle(np.where(flips, -factor, factor)))
@@ -225,6 +251,7 @@ def filtered(covariances: Array, symbol: Array) -> Array:
 
 @kernel
 def _fold(later: Array, carried: Array, folded: Array) -> None:
+    """Add C(l) = C(1) F^(n (l - 1)) of every alias to `folded`[l], for l >= 1, until it is negligible."""
     for case in range(later.shape[0]):
         for alias in range(later.shape[1]):
             value, factor = later[case, alias].copy(), carried[case, alias]

@@ -58,6 +58,7 @@ def spreading(calibration: Calibration, reaction: Curve | None, *, older: bool) 
     )
     count, ww, rw = count[count > 2], ww - mean_w**2, rw - mean_w * mean_r
 
+    # The model's derivatives in log c, by a central difference: of the slope of r on w, and of log gain.
     likelihood, best, step = selection.likelihood, selection.best, 0.1
     symbol = residual.symbol(likelihood.data.modes)
     now, later = likelihood.theory(best.hypothesis, best.values, np.array([-step, step]) / 2).covariances(
@@ -68,8 +69,9 @@ def spreading(calibration: Calibration, reaction: Curve | None, *, older: bool) 
     gains = np.maximum(((1 + abs(kept) ** 2) * now - 2 * kept.conj() * later).real.sum(1), 1e-300)
     per_log_c, sensitivity = max(np.diff(slopes).item() / step, 1e-3), np.diff(np.log(gains)).item() / step
 
-    shared, own = residual.white_moments
-    in_rw, in_ww = (1 + residual.slope) * (own - shared), shared - 2 * own + 1  # for a white y
+    # Errors in variables: the sensor's noise adds T in_rw to Cov(r, w) and T in_ww to Var w, so take those off.
+    in_zz, in_zy = residual.white_moments
+    in_rw, in_ww = (1 + residual.slope) * (in_zy - in_zz), in_zz - 2 * in_zy + 1
     latent = np.maximum(ww - in_ww * sensor(y), 0.05 * ww + 0.02 * ww.mean())
     slope = (rw - in_rw * sensor(y)) / latent
     # Two errors are shared by all classes: that of the sensor's variance, and a reaction's own slope, which w carries.

@@ -19,7 +19,7 @@ from sherate.estimation.local.likelihood import Likelihood
 from sherate.estimation.local.spectrum import Theory, aliases
 
 _FITTED_FRAMES = 64  # of each run
-_MOST_REACH = 24
+_MOST_REACH = 24  # sensors on each side of a stencil
 _NODES_A_CELL = 16  # C is interpolated in h
 
 
@@ -67,8 +67,11 @@ class UnevenLikelihood(Likelihood):
 
     @cached_property
     def _weights(self) -> tuple[Array, Array, Array]:
-        """The weights [term, lag 0, 1 or more, bin, h] of C(h, l), C(h, l - 1) and C(h, l + 1); the h; and those of
-        white noise, which pairs each sensor with itself alone."""
+        """Each bin's expectation at lag l is a weighted sum over h of three terms: C(h, l), C(h, l - 1), C(h, l + 1).
+
+        Return the weights [term, min(l, 2), bin, h], the distances h, and the weights [term, min(l, 2), bin] of white
+        noise, which pairs each sensor with itself alone.
+        """
         data, residual, reach = self.data, self.residual, self.residual.reach
         assert residual.positions is not None
         width = data.pairs.shape[-1]
