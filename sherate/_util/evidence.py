@@ -45,9 +45,10 @@ Cell = str | int | float | Number | Verdict | Link | None
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of plain cells under `headers`."""
+    """Rows of plain cells under `headers`.
 
-    """`name` is the stem of its CSV and LaTeX files; by default that is its section's title."""
+    `name` is the stem of its CSV and LaTeX files; by default that is its section's title.
+    """
 
     caption: str
     headers: Sequence[str]

@@ -5,6 +5,9 @@ import numpy as np
 from sherate._util.arrays import Seed
 from sherate._util.errors import require_count
 
+# A study's pilot run has this seed whatever the study's own, so that all seeds share its bins and estimate one number.
+PILOT_SEED = 2**64
+
 
 def root_seed(rng: Seed) -> int:
     """The one number from which a run's streams are spawned. A whole-number `rng` is its own root."""

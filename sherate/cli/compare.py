@@ -12,7 +12,6 @@ _METHOD = "paper, local, or your own as package.module:function; may be repeated
 _NX = "Observed cells along each side; may be repeated.  [default: 32, 64, 128 on a line]"
 _PATHS = "Paths of one data set; may be repeated.  [default: 1, 4, 16]"
 _RANGE = "LO:HI, the values of u that are scored.  [default: the central 80% of a typical path]"
-_SCHEDULER = "The address of a Dask scheduler to send the work to.  [default: local threads]"
 
 
 def command(
@@ -25,8 +24,8 @@ def command(
     refine: Annotated[int, Option(help="Simulate on a lattice this many times as fine as the observed one.")] = 2,
     t_end: Annotated[float, Option(help="The last time.")] = 1.0,
     u0: options.Initial = "6",
-    boundary: Annotated[str, Option(help="dirichlet (u = 0), neumann or periodic.")] = "dirichlet",
-    reaction: Annotated[str, Option(help='A formula in u, x, y, z and t, such as "u - u**3".')] = "0",
+    boundary: options.Boundary = "dirichlet",
+    reaction: options.Reaction = "0",
     diffusivity: options.Diffusivity = "0.5",
     drift: options.Drift = "0",
     beta: options.Beta = None,
@@ -37,7 +36,7 @@ def command(
     overwrite: options.Overwrite = False,
     seed: options.Seed = 0,
     threads: options.Threads = None,
-    scheduler: Annotated[str | None, Option(help=_SCHEDULER)] = None,
+    scheduler: options.Scheduler = None,
     json: options.Json = False,
 ) -> None:
     """Run whole estimators on the same simulated fields: their bias, variance, coverage and cost."""

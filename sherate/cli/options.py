@@ -21,3 +21,8 @@ Normalizer = Annotated[str, Option(help="paper: (7) or (9); simple: that of (16)
 Stencil = Annotated[str, Option(help="forward, as in (3), or centred, as in (17).")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace files that this command did not write.")]
 Figures = Annotated[str, Option(help="The figures' format: png, or pdf or svg at a journal's column width.")]
+Reaction = Annotated[str, Option(help='A reaction or source: a formula in u, x, y, z, t, such as "u-u**3".')]
+Boundary = Annotated[str, Option(help="dirichlet (u = 0), neumann or periodic.")]
+Scheduler = Annotated[
+    str | None, Option(help="The address of a Dask scheduler to send the work to.  [default: local threads]")
+]

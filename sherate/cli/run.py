@@ -13,9 +13,7 @@ def command(
     baseline: Annotated[
         Path | None, Option(help="An earlier result.json. Exit with status 1 if a figure has moved from it.")
     ] = None,
-    scheduler: Annotated[
-        str | None, Option(help="The address of a Dask scheduler to send the work to.  [default: local threads]")
-    ] = None,
+    scheduler: options.Scheduler = None,
     out: Annotated[
         Path | None, Option(help="Folder for the report, the result and saved work.  [default: sherate-run/STUDY]")
     ] = None,

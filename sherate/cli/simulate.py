@@ -11,7 +11,7 @@ from sherate.cli import options
 def command(
     sigma: options.Sigma,
     out: Annotated[Path, Option(help="The file to write: .npz, or .nc for NetCDF.")],
-    reaction: Annotated[str, Option(help='A reaction or source: a formula in u, x, y, z, t, such as "u-u**3".')] = "0",
+    reaction: options.Reaction = "0",
     nx: Annotated[int | None, Option(help="Cells along each side.  [default: 512, 64 or 16 by dimension]")] = None,
     t_end: Annotated[float, Option(help="The final time.")] = 1.0,
     dt: Annotated[
@@ -20,7 +20,7 @@ def command(
     ] = None,
     length: Annotated[float, Option(help="The length of each side.")] = 1.0,
     u0: options.Initial = "6",
-    boundary: Annotated[str, Option(help="dirichlet (u = 0), neumann or periodic.")] = "dirichlet",
+    boundary: options.Boundary = "dirichlet",
     diffusivity: options.Diffusivity = "0.5",
     drift: options.Drift = "0",
     beta: options.Beta = None,

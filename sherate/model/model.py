@@ -88,7 +88,7 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        named = [f"{name}={value!r}" for name, value in changed(self.arguments).items()]
+        named = [f"{name}={value!r}" for name, value in _changed(self.arguments).items()]
         return f"Model({', '.join([repr(self.arguments['sigma']), *named])})"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -155,7 +155,7 @@ def given(parts: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in parts.items() if value is not None}
 
 
-def changed(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _changed(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The keyword arguments that are not at their defaults."""
     return {
         name: arguments[name]

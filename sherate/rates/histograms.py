@@ -11,6 +11,7 @@ import numpy as np
 
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
+from sherate._util.seeds import PILOT_SEED
 from sherate.model.equation import Equation
 from sherate.rates.blending import advance_blended, blend_weight
 from sherate.rates.cost import path_seconds
@@ -25,7 +26,7 @@ _CELL_PECLET = 0.25  # |b| dx / a. The time step then lowers the diffusivity by 
 _SITES = 2**13  # of the torus of one path, at least
 _BINS = 2048
 _REACH = 5.5  # the bins are even in asinh((u - median) / spread) up to this, which is 120 spreads
-_PILOT_SEED, _PILOT_PATHS = 2**64, 8  # one pilot for every seed, so that all seeds share their bins
+_PILOT_PATHS = 8
 _LEAST_SPREAD = 1e-9  # of u, relative to its size; below this the bins would be at the level of rounding
 
 
@@ -100,7 +101,7 @@ class Histograms:
     @cached_property
     def _centre_and_spread(self) -> tuple[float, float]:
         """The median of u(x0, t0) over the pilot paths, and half the width of its central 68%."""
-        u = np.array([self.lattices[1].values(_PILOT_SEED, path)[1] for path in range(_PILOT_PATHS)])
+        u = np.array([self.lattices[1].values(PILOT_SEED, path)[1] for path in range(_PILOT_PATHS)])
         low, centre, high = np.quantile(u, [0.16, 0.5, 0.84])
         if high - low <= _LEAST_SPREAD * abs(centre):
             raise InputError(

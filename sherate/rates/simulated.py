@@ -15,6 +15,7 @@ import numpy as np
 from sherate._util.arrays import Array
 from sherate._util.errors import InputError
 from sherate._util.parallel import stop_if_abandoned
+from sherate._util.seeds import PILOT_SEED
 from sherate.rates.fitting import simulated_study
 from sherate.rates.norms import Scores, node_sums
 from sherate.rates.result import RateStudy
@@ -27,7 +28,7 @@ _PIECE_SECONDS, _MOST_PIECES = 2, 256 * _GROUPS
 _LEAST_TORI = 12  # that bundling must leave, since each group of the jackknife needs a torus of its own
 _BUNDLE_SITES = 2**15  # of a bundled torus, at most
 _MOST_REPEATS = 16  # tori for each path, at a cheap level
-_PILOT_SITES, _PILOT_SEED = 2**16, 2**64  # one pilot for every seed, so that all seeds estimate the same number
+_PILOT_SITES = 2**16
 
 
 class Simulated(Route):
@@ -86,7 +87,7 @@ class Simulated(Route):
         """The map from u to its normal score, from a few pilot paths at the first level."""
         sampler = self._single[0][0]
         paths = min(64, max(2, _PILOT_SITES // sampler.refinement.sites))
-        return Scores.of(np.array([sampler.start(_PILOT_SEED, k).u[sampler.refinement.anchors] for k in range(paths)]))
+        return Scores.of(np.array([sampler.start(PILOT_SEED, k).u[sampler.refinement.anchors] for k in range(paths)]))
 
     def run_piece(self, index: int) -> dict[str, Array]:
         """The `sums` [lattice, level, column, node] over every `pieces`-th torus, and the `range` of u."""

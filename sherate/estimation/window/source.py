@@ -18,7 +18,7 @@ from sherate.model.equation import Equation
 from sherate.model.field import Field
 from sherate.model.formula import Formula
 from sherate.model.grid import Grid
-from sherate.model.model import Model, require_model
+from sherate.model.model import Model, given, require_model
 from sherate.model.operator import Operator
 from sherate.simulation.scheme import Scheme, Solution
 from sherate.simulation.stepping import NoiseStream, blocks, new_state
@@ -46,7 +46,7 @@ class Source:
     @classmethod
     def of(cls, field: Field, model: Model | None, u0: Formula | None, boundary: str | None, **parts: Any) -> "Source":
         """`parts` are arguments of `Model`; those that are None are the model's, the simulation's or the defaults."""
-        made, parts = field.provenance, {name: value for name, value in parts.items() if value is not None}
+        made, parts = field.provenance, given(parts)
         if model is None:
             model = made.additive_model.replace(**parts) if made else Model(0, dim=field.dim, **parts)
         elif require_model(model).dim != field.dim:

@@ -17,13 +17,14 @@ import numpy as np
 from sherate._util.arrays import Seed
 from sherate._util.errors import InputError
 from sherate._util.parallel import stop_if_abandoned
+from sherate._util.seeds import PILOT_SEED
 from sherate.model.field import Field
 from sherate.model.formula import Formula
 from sherate.model.grid import Grid
 from sherate.model.model import Model
 from sherate.simulation.ensemble import stream
 
-_PILOT_PATHS, _PILOT_SEED = 8, 2**64  # one pilot for every seed, so that all seeds estimate the same numbers
+_PILOT_PATHS = 8
 _PILOT_FRAMES = 257
 _TAIL = 0.1  # the share of a path's values that the default range leaves out at each end
 
@@ -59,7 +60,7 @@ class Fields:
 
     def usual_range(self, nx: int) -> tuple[float, float]:
         """Return the range that holds the central 80% of the values of a typical path, in round numbers."""
-        values = self.simulated(nx, _PILOT_PATHS, _PILOT_SEED, _PILOT_FRAMES).load(threads=1)
+        values = self.simulated(nx, _PILOT_PATHS, PILOT_SEED, _PILOT_FRAMES).load(threads=1)
         low, high = np.median(np.quantile(values.reshape(_PILOT_PATHS, -1), [_TAIL, 1 - _TAIL], axis=1), axis=1)
         if not high > low:
             raise InputError(f"The field stays at u = {low:g}, so there is no curve; give another sigma or u0.")
