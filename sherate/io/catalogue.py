@@ -7,7 +7,7 @@ axis that it shares with the field, and the CF conventions choose among several.
 import dataclasses
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -84,14 +84,12 @@ class Entry:
         return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else np.asarray(values)
 
 
-def from_entries(
-    entries: Sequence[Entry], options: Options, attributes: Mapping[str, Any], *, time_first: bool = False
-) -> Recording:
-    """The field among `entries`. `time_first` says that among equal lengths the order is path, time, x, y, z."""
+def from_entries(entries: Sequence[Entry], options: Options, attributes: Mapping[str, Any]) -> Recording:
+    """The field among `entries`."""
     settings = stored_settings(attributes.get(FORMAT_KEY), attributes.get("settings"))
     chosen = _choose(entries, options.variable)
     others = [entry for entry in entries if entry is not chosen]
-    recording = labelled(chosen, others, options, time_first=time_first)
+    recording = labelled(chosen, others, options)
     scalars = {key: attributes[key] for key in ("dt", "dx") if key in attributes}
     scalars |= {e.stem: e.whole for e in _nearest(chosen, others) if e.stem in ("dt", "dx") and e.rank == 0}
     scalars |= {key: chosen.attributes[key] for key in ("dt", "dx") if key in chosen.attributes}
@@ -100,14 +98,13 @@ def from_entries(
     return dataclasses.replace(recording, settings=settings, notes=notes, steps=steps)
 
 
-def labelled(chosen: Entry, others: Sequence[Entry], options: Options, *, time_first: bool = False) -> Recording:
+def labelled(chosen: Entry, others: Sequence[Entry], options: Options) -> Recording:
     """`chosen` as a recording, with its axes labelled by those of `others` that can."""
-    notes: list[str] = []
     if chosen.axes:
         dimensions = [_named_axis(axis, others, options) for axis in chosen.axes]
     else:
-        dimensions = _axes_by_length(chosen, _nearest(chosen, others), options, notes.append if time_first else _refuse)
-    return Recording(_within_valid_range(chosen), dimensions, chosen.unit, notes=notes)
+        dimensions = _axes_by_length(chosen, _nearest(chosen, others), options)
+    return Recording(_within_valid_range(chosen), dimensions, chosen.unit)
 
 
 def _choose(entries: Sequence[Entry], variable: str | None) -> Entry:
@@ -181,9 +178,7 @@ def _dimension(entry: Entry, labels: Array, role: Role | None) -> Dimension:
     return Dimension(entry.stem, role, labels, unit)
 
 
-def _axes_by_length(
-    chosen: Entry, entries: Sequence[Entry], options: Options, in_doubt: Callable[[str], None]
-) -> list[Dimension]:
+def _axes_by_length(chosen: Entry, entries: Sequence[Entry], options: Options) -> list[Dimension]:
     """Match arrays such as t and x to the axes, from the last. Plain names come first, so t wins over wall_time."""
     shape = tuple(chosen.values.shape)
     dimensions = [Dimension()] * len(shape)
@@ -201,7 +196,9 @@ def _axes_by_length(
         if fitting := [axis for axis in free if labels.shape == (shape[axis],)]:
             dimensions[fitting[-1]] = _dimension(entry, labels, entry.role)
             if entry.role == "time" and entry.rank == 1 and not said and shape.count(labels.size) > 1:
-                in_doubt(f"The shape {shape} does not show which axis is time; --axes time,x or x,time says so.")
+                raise InputError(
+                    f"The shape {shape} does not show which axis is time; --axes time,x or x,time says so."
+                )
         elif labels.ndim == 1 and entry.stem in ("t", "x") and getattr(options, f"d{entry.stem}") is None:
             raise InputError(
                 f"The array {entry.name!r} has {labels.size:,} entries, which fits no axis of the shape {shape}; "
@@ -218,10 +215,6 @@ def _axes_by_length(
     if len(found) > 2 and found[:2] == [None, "time"] and None not in found[2:]:
         dimensions[0] = Dimension(role="path")
     return dimensions
-
-
-def _refuse(doubt: str) -> None:
-    raise InputError(doubt)
 
 
 def _within_valid_range(entry: Entry) -> Any:

@@ -107,7 +107,7 @@ def read_npz(path: Path, options: Options) -> Recording:
         for name in entries.keys() & {"u", *axes}:
             unit = {"u": value_unit, "t": time_unit}.get(name, space_unit)
             entries[name] = Entry(name, entries[name].values, axes if name == "u" else (name,), {"units": unit})
-    return from_entries(list(entries.values()), options, attributes, time_first=True)
+    return from_entries(list(entries.values()), options, attributes)
 
 
 def _member(path: Path, info: zipfile.ZipInfo, header: _Header) -> Any:

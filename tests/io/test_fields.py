@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sherate import InputError
 from sherate.io import arrangement, numpy_files
-from sherate.io.fields import as_field, read_field
+from sherate.io.fields import as_field, read_field, write_field
 from sherate.model import field as field_module
 
 U = np.random.default_rng(0).normal(size=(40, 12))
@@ -75,12 +75,16 @@ def test_npz_labels_find_their_axes(tmp_path, small_blocks, arrays):
     assert_clean(read_field(tmp_path / "a.npz"))
 
 
-def test_npz_of_equal_lengths_is_path_time_x_and_may_state_its_steps(tmp_path):
+def test_npz_of_equal_lengths_needs_its_axes_and_may_state_its_steps(tmp_path):
     cube = np.arange(64.0).reshape(4, 4, 4)
     np.savez(tmp_path / "a.npz", u=cube, x=X[:4], t=T[:4])
-    field = read_field(tmp_path / "a.npz")
+    with pytest.raises(InputError, match="does not show which axis is time; --axes"):
+        read_field(tmp_path / "a.npz")
+    field = read_field(tmp_path / "a.npz", axes="path,time,x")
     assert_array_equal(field.u, cube)
     assert (field.dt, field.dx) == (0.25, 0.5)
+    write_field(field, tmp_path / "ours.npz")
+    assert_array_equal(read_field(tmp_path / "ours.npz").u, cube)
     np.savez(tmp_path / "b.npz", u=U, dt=0.125, dx=2)
     field = read_field(tmp_path / "b.npz")
     assert (field.dt, field.dx) == (0.125, 2)
